@@ -60,6 +60,7 @@ class Chain(Value):
     fallback: Fallback | None = None
     work: Work = Work()
     named_windows: dict[Model, int] = {}  # noqa: RUF012  the limits that refusals have named
+    waits: dict[Model, int] = {}  # noqa: RUF012  until when, by model, if that was its last word; "" if it had no name yet
     attempts: dict[str, int] = {}  # noqa: RUF012  by rule, since the last successful step
     loop: Loop = Loop()
     # Since a person last spoke or resumed:

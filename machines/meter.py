@@ -1,7 +1,5 @@
 """How full the context is, which model it is on, and what the chain has spent."""
 
-from math import ceil
-
 from msgspec.structs import replace
 
 from machines.chain import Fallback
@@ -70,17 +68,6 @@ def _paused_or_ended(state: State, event: i.Input) -> State:
 @FOLDS.on(i.TurnFailed)
 def _turn_failed(state: State, failed: i.TurnFailed) -> State:
     return in_meter(state, worked_ms=_worked(state, failed.at), windows=failed.windows)
-
-
-@FOLDS.on(i.StepFinished, i.TurnFailed)
-def _model_spoke(state: State, word: i.StepFinished | i.TurnFailed) -> State:
-    meter, failure = state.meter, word.failure if isinstance(word, i.TurnFailed) else None
-    if not (meter.waits or failure) or (failure and failure.code == "INTERRUPTED"):
-        return state
-    waits = {model: until for model, until in meter.waits.items() if model not in (meter.model, "") and until > word.at}
-    if failure and failure.wait_s:
-        waits[meter.model or ""] = word.at + ceil(failure.wait_s * 1000)
-    return in_meter(state, waits=waits)
 
 
 @FOLDS.on(d.FailureJudged)

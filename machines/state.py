@@ -20,7 +20,7 @@ class Meter(Value):
     first_prompt_tokens: int | None = None
     answered_by: Model | None = None
     windows: Windows = {}  # noqa: RUF012  as of the last failure or probe
-    waits: dict[Model, int] = {}  # noqa: RUF012  until when, by model, if that was its last word; "" if it had no name yet
+    step_began_on: Model | None = None  # if another has been selected since
     # Why no handoff fires although the context is past the point. It lasts until the context is below it again.
     excuse: Literal["waived", "compaction"] | None = None
     compactions_allowed: int = 0

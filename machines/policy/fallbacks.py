@@ -40,7 +40,7 @@ def next_fallback(state: State, incident: Incident) -> Switch:
     unfit: list[Model] = []
     for model in state.policy.recovery.fallback_models:
         rested = resting[model] <= incident.at if model in resting else model not in tried
-        if model != state.meter.model and rested and state.meter.waits.get(model, 0) <= incident.at:
+        if model != state.meter.model and rested and state.chain.waits.get(model, 0) <= incident.at:
             if fits(state, model):
                 return Switch(model, unfit=tuple(unfit))
             unfit.append(model)
@@ -94,7 +94,7 @@ def _onwards(state: State, incident: Incident, reason: SwitchReason, within_s: f
 
 def wait_before(state: State, incident: Incident, switch: Switch) -> float | None:
     """An earlier failure's wait stands too, on the way back from a fallback or after a turn that a crash cut."""
-    waits = state.meter.waits
+    waits = state.chain.waits
     until = waits.get(switch.to, 0) if switch.to else waits.get(state.meter.model or "") or waits.get("", 0)
     left_s = (until - incident.at) / 1000
     is_longer = (switch.wait_s or 0) + 0.001 < left_s <= state.policy.recovery.patience_s

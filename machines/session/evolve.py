@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from machines import arrivals, brake, held, inbox, meter, notes, outcome, pending, streak, turn
+from machines import arrivals, brake, held, inbox, meter, notes, outcome, pending, stated_waits, streak, turn
 from machines.effects import Alert
 from machines.events import decisions as d
 from machines.events import inputs as i
@@ -87,9 +87,9 @@ def _clock_jumped(state: State, jump: i.ClockJumped) -> State:
     effects = tuple(replace(each, due=each.due + by) if isinstance(each, Alert) else each for each in state.pending)
     state = in_chain(state, fallback=fallback and replace(fallback, return_at=fallback.return_at + by))
     waits, resting = (
-        {key: at + by for key, at in times.items()} for times in (state.meter.waits, state.streak.resting)
+        {key: at + by for key, at in times.items()} for times in (state.chain.waits, state.streak.resting)
     )
-    state = in_meter(in_streak(state, since=state.streak.since + by, resting=resting), waits=waits)
+    state = in_chain(in_streak(state, since=state.streak.since + by, resting=resting), waits=waits)
     state = in_inbox(state, resumed_at=None)
     return replace(state, current=current, pending=effects, turn=replace(state.turn, at=state.turn.at + by))
 
@@ -127,6 +127,7 @@ def _inherited(state: State, inherited: i.Inherited) -> State:
 # In order: the meter and the streak read the turn before it moves, and the streak the inbox before that does.
 _TURN: dict[type, list[Fold]] = {event: [_turn_moved] for _, event in turn.MOVES}
 _PARTS = (
+    stated_waits.FOLDS,  # before the meter forgets which model had the step
     *(outcome.FOLDS, meter.FOLDS, streak.FOLDS, brake.FOLDS, pending.FOLDS, FOLDS, data.FOLDS),
     *(_TURN, arrivals.FOLDS, inbox.FOLDS, held.FOLDS, notes.FOLDS),
 )

@@ -6,6 +6,8 @@ from itertools import count
 
 import anyio
 
+_MOST_TICKS = 20_000  # a busy night has under a thousand
+
 
 class Process:
     """A generator that yields how many seconds to wait."""
@@ -33,7 +35,7 @@ class Process:
 class Agenda:
     def __init__(self, epoch_ms):
         self._epoch_ms, self._slept = epoch_ms, 0
-        self.tick = count().__next__  # puts all that happens, in any process, in one order
+        self._ticks = 0
         self._origin = anyio.current_time()
         self._queue = []
         self._order = count()
@@ -48,6 +50,11 @@ class Agenda:
     def passed(self):
         """The same with the time that the machine slept."""
         return self.elapsed + self._slept
+
+    def tick(self):
+        """Puts all that happens, in any process, in one order."""
+        self._ticks += 1
+        return self._ticks
 
     def now(self):
         return self._epoch_ms + round(self.elapsed * 1000)
@@ -76,5 +83,6 @@ class Agenda:
             while self._queue and self._queue[0][0] <= anyio.current_time():
                 _, _, action, arguments = heapq.heappop(self._queue)
                 action(*arguments)
+                assert self._ticks < _MOST_TICKS, "the night goes round in circles"
             with anyio.CancelScope(deadline=self._queue[0][0] if self._queue else math.inf) as self._sleep:
                 await anyio.sleep_forever()

@@ -17,10 +17,12 @@ from machines.session.evolve import evolve
 from machines.session.step import Step
 from machines.vocabulary import Phase
 from tests.simulation import inbox as plugin_inbox
+from tests.simulation.dsh import Dsh
 from tests.simulation.night import Night
 from tests.simulation.plugin import Plugin
 from tests.simulation.promises import PROMISES
 from tests.simulation.run import play, report, story
+from tests.simulation.session import TURN
 from watchkeeper.hosts.dsh import translate
 
 SEEDS = 300
@@ -66,6 +68,11 @@ def test_the_nights_are_hard_enough(nights):
 def test_a_seed_plays_the_same_each_time():
     first, second = (re.sub(r"\S*tmp\S*", "", story(play(3)[0])) for _ in range(2))
     assert first == second
+
+
+def test_a_night_whose_turns_never_end_fails(monkeypatch):
+    monkeypatch.setattr(Dsh, "drive_goal", lambda dsh, each: dsh.prompt(each, TURN, dsh.message("Again", "tool-jobs")))
+    assert "goes round in circles" in play(3)[1][0]
 
 
 def acknowledge_before_writing(patch):

@@ -1,0 +1,48 @@
+"""Which models have told a chain to wait, and until when. A model's next word replaces its last."""
+
+from math import ceil
+
+from machines.events import inputs as i
+from machines.failures.classes import Failure
+from machines.folding import Folds, in_chain, in_meter
+from machines.session.states import Briefing
+from machines.state import State
+from machines.vocabulary import Model
+
+FOLDS = Folds()
+
+
+def _spoke(state: State, models: set[Model], at: int, failure: Failure | None = None) -> State:
+    waits = {model: until for model, until in state.chain.waits.items() if model not in (*models, "") and until > at}
+    if failure and failure.wait_s:
+        waits |= dict.fromkeys(sorted(models), at + ceil(failure.wait_s * 1000))
+    return in_chain(state, waits=waits)
+
+
+@FOLDS.on(i.StepFinished, i.TurnFailed)
+def _step_answered(state: State, word: i.StepFinished | i.TurnFailed) -> State:
+    """If another model was selected during the step, either may have had the request."""
+    meter, failure = state.meter, word.failure if isinstance(word, i.TurnFailed) else None
+    if not (state.chain.waits or failure) or (failure and failure.code == "INTERRUPTED"):
+        return state
+    return _spoke(state, {meter.model or "", meter.step_began_on or meter.model or ""}, word.at, failure)
+
+
+@FOLDS.on(i.BriefFailed)
+def _brief_refused(state: State, failed: i.BriefFailed) -> State:
+    briefing = state.current
+    if not (isinstance(briefing, Briefing) and briefing.effect == failed.effect and failed.failure.wait_s):
+        return state
+    model = briefing.stand_ins[-1] if briefing.stand_ins else state.meter.model
+    return _spoke(state, {model or ""}, failed.at, failed.failure)
+
+
+@FOLDS.on(i.ModelSelected)
+def _selected(state: State, _: i.ModelSelected) -> State:
+    meter = state.meter
+    return in_meter(state, step_began_on=meter.step_began_on or meter.model) if state.turn_open else state
+
+
+@FOLDS.on(i.TurnStarted, i.StepAsked)
+def _step_begins(state: State, _: i.Input) -> State:
+    return in_meter(state, step_began_on=None) if state.meter.step_began_on else state

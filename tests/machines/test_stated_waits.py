@@ -1,0 +1,42 @@
+"""A model that has told a chain to wait is not asked again before its time, whichever call heard it."""
+
+from machines.events import decisions as d
+from machines.events import inputs as i
+from machines.failures.classes import read_failure
+from tests.machines.story import BACKUP, MAIN, capacity_of, only, policy, running
+
+EAGER = policy(fallback_models=(BACKUP,), switch_after=1)
+
+
+def refuse_brief(story, status, retry_after_s=None):
+    failure = read_failure(
+        code=None, status=status, message="", retry_after_s=retry_after_s, mask=str, now_ms=story.now
+    )
+    story.tell(i.BriefFailed, effect=story.owed.id, failure=failure, windows={BACKUP: capacity_of(BACKUP)})
+
+
+def test_a_wait_binds_the_model_that_was_left_while_its_request_ran():
+    story = running(EAGER)
+    story.fail(503)
+    story.resumed()
+    story.now = story.state.chain.fallback.return_at
+    story.tell(i.Woke)
+    story.tell(i.ModelSelected, effect=story.owed.id, model=MAIN)
+    plan = only(d.RetryPlanned, story.fail(429, retry_after_s=90))
+    assert (plan.switch_to, plan.delay.total_s) == (None, 90)
+
+
+def test_a_wait_that_a_briefs_call_heard_binds_the_successor():
+    story = running(EAGER, used=1000)
+    story.answer()
+    story.end()
+    story.tell(i.HandoffAsked)
+    refuse_brief(story, 400)
+    assert story.owed.model == BACKUP
+    refuse_brief(story, 429, retry_after_s=90)
+    successor = story.hand_off()
+    successor.tell(i.Rejoined, turn=0, turn_open=False)
+    successor.resumed()
+    assert only(d.RetryPlanned, successor.fail(503)).switch_to is None
+    successor.after(90).resumed()
+    assert only(d.RetryPlanned, successor.fail(503)).switch_to == BACKUP
