@@ -30,11 +30,17 @@ def redirect(state: State) -> d.Redirected | None:
 
 
 def stop(state: State) -> d.Stopped | None:
-    """A pause allows no redirect, and is the person's own wish. Else, what may be a wait for a job is left to run."""
-    loop, why = state.chain.loop, found(state)
-    if why and (state.paused or (loop.probation and not loop.background)):
+    """A pause allows no redirect, and is the person's own wish."""
+    why = found(state)
+    if why and (state.paused or (state.chain.loop.probation and not may_be_waiting(state))):
         return d.Stopped(reason=why.reason, used=why.count, limit=why.limit)
     return None
+
+
+def may_be_waiting(state: State) -> bool:
+    """A loop beside a job or a subagent that will wake the model. Until then there is no need to call the model."""
+    work = state.chain.work
+    return bool(found(state) and (work.awaited_jobs or work.running.subagents))
 
 
 def silence_time(state: State) -> int | None:
@@ -68,7 +74,6 @@ def _step_asked(state: State, asked: i.StepAsked) -> State:
         idle_rounds=loop.idle_rounds + 1 if asked.after_idle_round else 0,
         background=asked.background,
         probation=probation,
-        told=loop.told and probation > 0,
     )
     return in_chain(state, loop=loop)
 
@@ -91,7 +96,14 @@ def _stop_ended(state: State, moved: d.Moved) -> State:
 @FOLDS.on(i.TurnEnded)
 def _came_to_rest(state: State, ended: i.TurnEnded) -> State:
     """What wakes it next, such as a reminder that runs the same check each hour, is new work."""
-    return in_chain(state, loop=Loop()) if ended.outcome == "completed" and not state.inbox.goal_armed else state
+    is_done = ended.outcome == "completed" and not state.inbox.goal_armed
+    wait_is_over = state.chain.loop.background and not (ended.running.jobs or ended.running.subagents)
+    return in_chain(state, loop=Loop()) if is_done or (wait_is_over and ended.outcome == "blocked") else state
+
+
+@FOLDS.on(i.TurnStarted)
+def _woken(state: State, _: i.TurnStarted) -> State:
+    return _in_loop(state, repeats=0, idle_rounds=0, set_aside=False) if state.chain.loop.set_aside else state
 
 
 @FOLDS.on(i.StepFinished)
@@ -107,5 +119,5 @@ def _tools_ended(state: State, _: object) -> State:
 @FOLDS.on(d.Notified)
 def _told(state: State, news: d.Notified) -> State:
     if news.about == "loop":
-        return _in_loop(state, told=True)
+        return _in_loop(state, set_aside=True)
     return _tools_ended(state, news) if news.about == "silent-tool" else state

@@ -44,7 +44,7 @@ class Loop(Value):
     idle_rounds: int = 0
     background: bool = False
     probation: int = 0  # after a redirect: the new steps that it takes to earn another
-    told: bool = False  # the person, of a loop that is left to run
+    set_aside: bool = False  # its turn was ended, to wait for a job or a subagent
 
 
 class Chain(Value):

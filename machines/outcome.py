@@ -23,7 +23,7 @@ def shortfall(state: State) -> Shortfall | None:
     work = state.chain.work
     if not state.at_rest or state.halted:
         return None
-    if state.turn.ending != "completed":
+    if state.turn.ending != "completed" and not state.waits_for_background:
         return "turn-cut" if state.turn.number or state.inbox.ours else None
     if work.running.goal_armed or work.running.subagents:
         return None

@@ -163,8 +163,9 @@ class State(Value):
 
     @property
     def waits_for_background(self) -> bool:
-        """Its turn is complete, and a job, a subagent or a goal is to start another."""
-        return self.chain.work.goes_on and self.turn.ending == "completed" and self.at_rest
+        """Its turn is complete or was set aside, and a job, a subagent or a goal is to start another."""
+        is_over = self.turn.ending == "completed" or (self.turn.ending == "held" and self.chain.loop.set_aside)
+        return self.chain.work.goes_on and is_over and self.at_rest
 
     @property
     def settled(self) -> bool:

@@ -115,7 +115,7 @@ class Attachment(Value):
 class Resume(Value):
     """What a resumed model has to be told."""
 
-    after: str  # the failure's class, a `LoopReason`, or "stop"
+    after: str  # the failure's class, a `LoopReason`, "stop" or "wait"
     action: str = "continue"  # what was done about it
     open_tools: tuple[str, ...] = ()  # whose outcome is unknown
     lost_jobs: tuple[str, ...] = ()  # that died with the host while the model waited for them

@@ -94,8 +94,16 @@ no_other_way_to_make_room = _where(after_compaction_failed)
 loops = _where(brake.found)
 due_for_redirect = _where(brake.redirect)
 loop_must_stop = _where(brake.stop)
-told_of_loop = _where(lambda state: state.chain.loop.told)
+may_be_waiting = _where(brake.may_be_waiting)
+set_aside = _where(lambda state: state.chain.loop.set_aside)
 tool_is_silent = _due(brake.silence_time)
+
+
+def goal_was_set_aside(step: Step) -> object:
+    """Our hold disarmed it, and only a message of ours arms it again."""
+    before = step.before
+    return before.chain.loop.set_aside and before.turn.ending == "held" and before.inbox.goal_armed
+
 
 # A held task
 task_held = _where(lambda state: state.held)

@@ -78,9 +78,7 @@ TABLE = [
     Row(IN_TURN, [GATE], [g.handoff_asked], None, [turns.hold("handoff")]),
     Row(["pressured"], [GATE], [g.due_for_handoff, g.compacts_first], None, [handoff.allow_compaction]),
     Row(["pressured"], [GATE], [g.due_for_handoff], None, [handoff.request("limit"), turns.hold("handoff")]),
-    Row(IN_TURN, [GATE], [g.loop_must_stop], None, [turns.hold("loop")]),
-    Row(IN_TURN, [GATE], [g.due_for_redirect], None, [turns.hold("loop")]),
-    Row(IN_TURN, [GATE], [g.loops, no(g.told_of_loop)], None, [tell("loop", alert=True)]),
+    Row(IN_TURN, [GATE], [g.loops], None, [turns.hold("loop")]),
 
     # A step that ran without our leave shows that the session is at work, whatever we had in mind
     Row(["briefing"], [i.StepFinished], [], "running", [turns.note_missed_hold, handoff.call_off("step-ran")]),
@@ -91,7 +89,6 @@ TABLE = [
     Row([*IN_TURN, "briefing"], [i.TurnEnded], [g.was_cancelling, g.ended("failed")], None, [turns.lose_to_stall]),
     Row(IN_TURN, [i.TurnEnded], [g.held, g.limit_reached], "stopped", [stop_by(limits.reached_at_step)]),
     Row(IN_TURN, [i.TurnEnded], [g.held, g.handoff_asked], "briefing", [handoff.begin]),
-    Row(IN_TURN, [i.TurnEnded], [g.held, g.loop_must_stop], "stopped", [stop_by(brake.stop)]),
     Row(IN_TURN, [i.TurnEnded], [g.ended("blocked"), no(g.was_holding)], "stopped", [stop_as("blocked")]),
     Row(IN_TURN, [i.TurnEnded], [g.handoff_asked_by("person"), no(g.halted)], "briefing", [handoff.begin]),
     Row(["pressured"], [i.TurnEnded], [no(g.has_gate), no(g.halted), g.due_for_handoff, no(g.limit_reached)],
@@ -105,9 +102,12 @@ TABLE = [
     Row(BETWEEN_TURNS, [THEN], [g.handoff_asked, g.resting], "briefing", [handoff.begin]),
 
     # Work that a turn has left goes on
+    Row(AT_REST, [THEN], [g.resting, g.ended("held"), g.loop_must_stop], "stopped", [stop_by(brake.stop)]),
     Row(AT_REST, [THEN], [g.resting, g.ended("held"), g.due_for_redirect], None, [recovery.redirect]),
-    Row(AT_REST, [THEN], [g.resting, g.ended("held")], None, [recovery.resume]),  # the reason to hold it has gone
-    Row(AT_REST, [THEN], [g.resting, g.left_waiting], None, [turns.start]),
+    Row(AT_REST, [THEN], [g.resting, g.ended("held"), g.may_be_waiting, no(g.set_aside)], None, [tell("loop")]),
+    Row(AT_REST, [THEN], [g.resting, g.ended("held"), no(g.may_be_waiting)], None, [recovery.resume]),
+    Row(AT_REST, [THEN], [g.resting, g.left_waiting, no(g.set_aside)], None, [turns.start]),
+    Row(AT_REST, [i.TurnStarted], [g.goal_was_set_aside, no(g.resuming)], None, [recovery.resume_after_wait]),
 
     # A turn fails, and the rules say what is to be done
     Row([*BETWEEN_TURNS, "running", "waiting"], FAILURES, [], "failed", []),

@@ -88,19 +88,38 @@ def test_an_idle_goal_is_stopped_and_resume_arms_it_again(product):
     assert len(product.events(session, Redirected)) == 2
 
 
-def test_a_goal_that_spins_beside_a_job_alerts_and_only_a_pause_stops_it(product):
-    product.configure(SHORT)
+def spins_beside_a_job(product):
     start, flag = job(product)
     session = begin(product, start, Reply("Started."))
     product.rests(session)
     product.model.script(Reply("Still waiting."), session=session, repeat=True)
     set_goal(product, session)
-    until(lambda: len(product.model.requests(session=session)) > 10, "more rounds")
-    assert alerts(product, session) == ["loop"]
-    product.cli("pause", session)
+    until(lambda: any(told.about == "loop" for told in product.events(session, Notified)), "the rest")
+    return session, flag
+
+
+def test_a_goal_that_spins_beside_a_job_rests_until_that_reports(product):
+    product.configure(SHORT)
+    session, flag = spins_beside_a_job(product)
+    assert (len(product.model.requests(session=session)), alerts(product, session)) == (7, [])
+    assert product.rows("status", session)[0]["outcome"] == "delegating"
+    assert "rests until" in product.cli("why", session).stdout
+    product.model.reset()
+    product.model.script(Reply("It is built."), Reply("Next."), bash("echo shipped"), session=session)
+    flag.touch()
+    until(lambda: "shipped" in str(product.lab.events(session, "tool/result")), "another round of the goal")
+    product.cli("stop", session)
+
+
+def test_a_goal_that_spins_beside_a_server_is_stopped(product):
+    product.configure(SHORT.replace("[brake]", "job_wait_s = 3\n[brake]"))
+    start, flag = job(product)
+    session = begin(product, start, Reply("Started."))
+    product.rests(session)
+    product.model.script(Reply("Still waiting."), session=session, repeat=True)
+    set_goal(product, session)
     assert product.reaches(session, "stopped").stop.reason == "idle-goal"
-    assert product.lab.call("goals/get", agentId=session)["activation"] == "disarmed"
-    assert "It was paused" in product.cli("why", session).stdout
+    assert (len(product.model.requests(session=session)), alerts(product, session)) == (7, ["stop"])
     flag.touch()
 
 

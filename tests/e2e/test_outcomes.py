@@ -116,6 +116,7 @@ def test_a_goal_ends_as_the_model_says(product, action, outcome):
     if action == "blocked":
         assert need["kind"] == "blocked" and "No database password" in need["text"]
     assert alerted(product, session) == ["outcome"] * (action == "blocked")
+    assert product.cli("wait", session, check=False).returncode == (4 if action == "blocked" else 0)
 
 
 def test_a_question_that_expired_blocks_until_the_person_writes(product):

@@ -95,6 +95,13 @@ def test_a_question_needs_the_person_and_can_be_stopped(product):
     assert stop(product, row["session"])["outcome"] == "cancelled"
 
 
+def test_open_to_dos_exit_as_unfinished(product):
+    todos = ToolCall("todo_write", {"todos": [{"content": "Write the docs", "status": "pending"}]})
+    product.model.script(Reply(tools=[todos]), Reply("Shall I continue?"), marker="HALF")
+    ran = product.cli("start", "HALF", "--wait", check=False)
+    assert (ran.returncode, ran.stdout, "Write the docs" in ran.stderr) == (3, "Shall I continue?\n", True)
+
+
 def test_a_session_that_has_done_nothing_is_unfinished(product):
     assert product.cli("wait", product.lab.open_session(), check=False).returncode == 3
 

@@ -14,17 +14,16 @@ def loop_is_redirected_and_then_stopped(stage):
 
 
 @scene(brake={"idle_rounds": 1})
-def idle_goal_beside_a_job_alerts_and_is_paused(stage):
+def idle_goal_rests_until_its_job_reports(stage):
     start, flag = job(stage.product)
     stage.begin(start, Reply("The build has started."))
     stage.rests()
     stage.model.script(Reply("Still waiting.", delay_s=0.3), repeat=True)
     stage.lab.call("goals/create", agentId=stage.session, request={"objective": "Ship it", "maxGoalRounds": 99})
     stage.logs(d.Notified)
-    stage.post("pause")
+    flag.touch()
     stage.reaches("stopped")
     stage.rests()
-    flag.touch()
 
 
 @scene(alerts={"silent_tool_s": 0.5})

@@ -65,7 +65,7 @@ _IMAGES = {"largest-suspect": N_("the largest new image"), "suspects": N_("the n
 _NEWS = {
     "stop": N_("the stop"),
     "waiting": N_("the wait for you"),
-    "loop": N_("a loop that is left to run beside a job or subagent"),
+    "loop": N_("a loop that rests until a job or subagent reports"),
     "silent-tool": N_("a tool that has run for long with no result"),
     "host-down": N_("{host}'s outage"),
     "handed-off": N_("the handoff"),
@@ -219,6 +219,8 @@ def _resuming(resume: d.ResumeRequested, t: Say) -> str:
         return t("Resuming, as you asked.")
     if resume.after in get_args(LoopReason):
         return t("Resuming, with that message.")
+    if resume.after == "wait":
+        return t("Arming the goal again, since its wait is over.")
     if resume.after == "stop":
         return t("Resuming, since the step need not have been held.")
     return t("Resuming after the {0} failure.", t(resume.after))

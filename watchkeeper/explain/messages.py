@@ -33,6 +33,7 @@ _WHAT_HAPPENED = {
     "stalled": "The last model request stopped making progress and was cancelled.",
     "unknown": "An error cut the last turn short.",
     "stop": "This session was stopped before its work was done, and the user has asked for it to go on.",
+    "wait": "Your goal was put on hold while a job or subagent ran, and there is news now.",
 }
 
 _REDIRECTS = {
@@ -80,11 +81,7 @@ class Messages:
             case "waiting":
                 return say("This session is waiting for your answer.")
             case "loop":
-                template = say(
-                    "This session is going round in circles. It was not stopped, since a job or subagent still runs. "
-                    "To stop it, run: {command}"
-                )
-                return template.format(command=f"watchkeeper stop {state.session}")
+                return say("The model was going round in circles, so it rests until its job or subagent reports.")
             case "silent-tool":
                 template = say("A tool has run for {span} with no result. It was left running.")
                 return template.format(span=duration(state.policy.alerts.silent_tool_s, say))

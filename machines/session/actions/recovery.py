@@ -77,6 +77,10 @@ def redirect(step: Step) -> None:
     step.emit(d.ResumeRequested(at=step.at, message=step.resume_id(), after=found.reason))
 
 
+def resume_after_wait(step: Step) -> None:
+    step.emit(d.ResumeRequested(at=step.at, message=step.resume_id(), after="wait"))
+
+
 def switch_model(step: Step) -> None:
     state, incident = step.state, step.data(Recovering).incident
     assert state.retry and state.retry.switch_to

@@ -67,7 +67,7 @@ def a_step_is_asked_for(w):
 
 @_move(COURSE, at("held"))
 def the_held_turn_ends(w):
-    w.end_turn(i.TurnEnded, outcome="blocked")
+    w.end_turn(i.TurnEnded, outcome="blocked", running=w.running)
 
 
 @_move(COURSE, at("claimed"))
@@ -274,6 +274,7 @@ def the_model_goes_in_circles(w):
 
 @_move(UPSETS, lambda w: up(w) and w.stage == "boundary" and w.state.chain.loop.probation)
 def the_model_goes_in_circles_beside_a_job(w):
+    w.running = Running(jobs=("build",), process="first")
     w.ask(after_idle_round=True, background=True)
 
 

@@ -54,6 +54,21 @@ def _delegating():
     return w
 
 
+def _set_aside():
+    w = _world(goal=True)
+    moves.a_turn_opens(w)
+    moves.the_model_goes_in_circles(w)
+    moves.the_held_turn_ends(w)
+    w.send()
+    for move in (moves.the_effect_is_done, moves.a_turn_opens, moves.a_step_is_asked_for, moves.our_messages_are_read):
+        move(w)
+    moves.the_model_answers(w)
+    moves.the_model_goes_in_circles_beside_a_job(w)
+    moves.the_held_turn_ends(w)
+    assert w.state.chain.loop.set_aside
+    return w
+
+
 _ONLY_A_GATE = Abilities(side_call=False, withdrawal=False, goals=False, notices=False, view=False)
 FIRST = "a session"
 STARTS = {
@@ -63,6 +78,7 @@ STARTS = {
     "a full context that the host may compact first": lambda: _world(_policy(compact_first=1), used=FULL),
     "a held task": lambda: _world(after="other"),
     "a turn that has left a job running and a to-do open": _delegating,
+    "a goal that went in circles beside a job": _set_aside,
     "a host with no gate": lambda: _world(abilities=Abilities(gate=False)),
     "a host with only a gate": lambda: _successor(abilities=_ONLY_A_GATE),
     "a provider that never answers": lambda: _world(broken="provider"),

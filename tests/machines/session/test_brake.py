@@ -1,4 +1,4 @@
-"""When the brake redirects, stops, only alerts, and keeps still."""
+"""When the brake redirects, stops, has the model wait, and keeps still."""
 
 from itertools import cycle, islice
 
@@ -9,15 +9,20 @@ from machines.events import decisions as d
 from machines.events import inputs as i
 from machines.policy.settings import Brake
 from machines.session.owed import wake_time
+from machines.work import Running
 from tests.machines.story import HOUR, policy, running
+
+JOB = Running(jobs=("build",), process="1")
 
 
 def steps_until_held(story, digests, most=200, **signals):
     """The held turn is ended. None if no step is held."""
+    beside = signals.pop("beside", Running())
+    signals.setdefault("background", beside != Running())
     for number, digest in enumerate(islice(digests, most), 1):
         story.answer(tools=("bash",))
         if any(isinstance(each, d.HoldRequested) for each in story.ask(digest=digest, **signals)):
-            story.end("blocked")
+            story.tell(i.TurnEnded, turn=story.state.turn.number, outcome="blocked", running=beside)
             return number
     return None
 
@@ -93,11 +98,53 @@ def test_it_holds_across_a_crash_of_the_host():
     assert (steps_until_held(story, cycle([1])), story.state.stop.reason) == (3, "loop")
 
 
-def test_beside_a_job_it_alerts_once_and_the_jobs_end_stops_nothing():
+def set_aside(beside=JOB, **signals):
     story = redirected()
-    assert steps_until_held(story, cycle([1]), background=True) is None
-    assert steps_until_held(story, [1] * 9) is None
-    assert alerts(story) == ["loop"]
+    assert steps_until_held(story, cycle([1]), beside=beside, **signals) == 8
+    assert (story.owed, story.state.waits_for_background, alerts(story)) == (None, True, [])
+    return story
+
+
+@pytest.mark.parametrize("others_run", [False, True])
+@pytest.mark.parametrize("goal_armed", [False, True])
+def test_a_loop_beside_a_job_rests_and_goes_on_when_that_reports(goal_armed, others_run):
+    story = set_aside(goal_armed=goal_armed)
+    story.begin()
+    assert (story.send().arm_goal if story.owed else False) == goal_armed
+    assert steps_until_held(story, [1] * 7, background=others_run) is None
+
+
+def test_a_loop_beside_a_server_is_stopped_when_the_wait_for_that_is_over():
+    story = set_aside()
+    began = story.now
+    story.wake()
+    assert (story.now - began, story.state.stop.reason, alerts(story)) == (1800_000, "loop", ["stop"])
+
+
+def test_a_loop_beside_a_subagent_rests_for_as_long_as_that_runs():
+    assert wake_time(set_aside(Running(subagents=("child",), process="1")).state) is None
+
+
+def test_a_job_that_ends_as_the_step_is_held_stops_nothing():
+    story = redirected()
+    steps_until_held(story, cycle([1]), background=True)
+    story.resumed()
+    assert (steps_until_held(story, [1] * 9), alerts(story)) == (None, [])
+
+
+@pytest.mark.parametrize(
+    ("kind", "fields"),
+    [
+        (i.ResumeAsked, {}),
+        (i.NoteWritten, {"note": "n", "text": "Go on"}),
+        (i.Rejoined, {"turn": 2, "turn_open": False, "running": Running(process="2")}),
+    ],
+)
+def test_a_person_or_a_crash_ends_the_rest(kind, fields):
+    story = set_aside()
+    story.tell(kind, **fields)
+    story.resumed()
+    assert steps_until_held(story, [1] * 7) is None
 
 
 def test_a_paused_session_is_stopped_without_a_redirect():

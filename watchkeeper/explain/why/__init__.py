@@ -98,7 +98,7 @@ def _incident_around(tell: Telling, record: Record) -> Found[Event] | None:
                 return tell.last(d.Stopped, before=step.id)
             case event if isinstance(event, _OF_A_HANDOFF):
                 return tell.last(d.HandoffRequested, before=step.id)
-            case d.ResumeRequested(by_person=False, after=after) if after != "stop":
+            case d.ResumeRequested(by_person=False, after=after) if after not in ("stop", "wait"):
                 return tell.last(*_INCIDENTS, before=step.id)
             case event if isinstance(event, _OF_A_FAILURE):
                 return tell.last(*_INCIDENTS, before=step.id)
