@@ -21,6 +21,7 @@ from watchkeeper.cli.run import SWITCH_INTERVAL_S
 from watchkeeper.explain.messages import Messages
 from watchkeeper.home import Home
 from watchkeeper.hosts.dsh.host import DshHost
+from watchkeeper.passes import Passes
 from watchkeeper.privacy.secrets import SecretStore
 from watchkeeper.web.app import create_app
 
@@ -124,8 +125,8 @@ def supervised(directory, chains, meter, beside=None):
 
 async def _keep_busy(work, supervisor, home, task_status):
     """Does `work` once to warm up, and then over and over."""
-    transport = httpx2.ASGITransport(create_app(supervisor, DshHost("bench"), home, "bench"))
-    headers = {"authorization": "Bearer bench"}
+    transport = httpx2.ASGITransport(create_app(supervisor, DshHost("bench", Passes(home)), home, "bench"))
+    headers = {"authorization": f"Bearer {Passes(home).make()}"}
     async with httpx2.AsyncClient(transport=transport, base_url="http://127.0.0.1", headers=headers) as client:
         await work(supervisor, client)
         task_status.started()

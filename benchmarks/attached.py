@@ -9,6 +9,7 @@ import httpx2
 
 from tests.e2e.product import WATCHKEEPER
 from watchkeeper.home import Endpoint
+from watchkeeper.passes import Passes
 
 
 def environment(home):
@@ -17,7 +18,7 @@ def environment(home):
 
 def client_of(home):
     endpoint = Endpoint.read(home)
-    headers = {"authorization": f"Bearer {endpoint.token}"}
+    headers = {"authorization": f"Bearer {Passes(home).make()}"}
     return httpx2.Client(base_url=f"http://127.0.0.1:{endpoint.port}", headers=headers, trust_env=False, timeout=120)
 
 

@@ -14,6 +14,7 @@ from benchmarks.workload import WINDOW
 from eventstore.reader import Reader
 from watchkeeper.home import Endpoint, Home
 from watchkeeper.hosts.link import PROTOCOL, proof
+from watchkeeper.passes import Passes
 
 _MODEL = "deepseek-official/deepseek-flash"
 _SESSIONS, _AT_ONCE, _WATCHED_S = 10_000, 50, 10
@@ -28,13 +29,13 @@ _ANSWERS = {
 
 
 class _Plugin:
-    def __init__(self, socket, endpoint):
+    def __init__(self, socket, endpoint, word):
         self._socket, self._opened = socket, 0
         self._send(nonce="bench")
         theirs = json.loads(socket.recv())["nonce"]
         hello = {"pid": os.getpid(), "version": "bench", "loginUrl": "http://127.0.0.1/", "missing": []}
         hello["protocol"] = PROTOCOL
-        self._send(proof=proof(endpoint.token, "plugin", endpoint.port, "bench", theirs), hello=hello)
+        self._send(proof=proof(endpoint.token, "plugin", endpoint.port, "bench", theirs), hello=hello, **{"pass": word})
 
     def open_sessions(self, count):
         """Each starts a turn, is let through the gate, and then says no more."""
@@ -61,7 +62,7 @@ def _measure(directory):
     with attached(home) as (process, _, _):
         endpoint, supervisor = Endpoint.read(home), psutil.Process(process.pid)
         with connect(f"ws://127.0.0.1:{endpoint.port}/plugin", proxy=None) as socket:
-            plugin = _Plugin(socket, endpoint)
+            plugin = _Plugin(socket, endpoint, Passes(home).make())
             plugin.open_sessions(_AT_ONCE)
             before = supervisor.memory_info()
             for _ in range(_SESSIONS // _AT_ONCE):

@@ -33,6 +33,8 @@ from watchkeeper.hosts.dsh.launcher import Launcher
 
 # DSH unpacks 3,700 files at its first start in a home. On a busy disk, deleting them after each lab takes seconds.
 UNPACKED = Path(sys.prefix, "dsh-unpacked")
+# A sandboxed agent may write in /tmp, and bubblewrap hides what is there.
+OUT_OF_REACH = "/var/tmp"
 
 
 def until(condition, what="", timeout=60):
@@ -53,7 +55,7 @@ class Lab:
     def __enter__(self):
         start, patches, environ, offline = self._options
         with ExitStack() as stack:
-            self.root = Path(tempfile.mkdtemp(prefix="watchkeeper-lab-")).resolve()
+            self.root = Path(tempfile.mkdtemp(prefix="watchkeeper-lab-", dir=OUT_OF_REACH)).resolve()
             stack.callback(shutil.rmtree, self.root, ignore_errors=True)
             self.model = stack.enter_context(ScriptedModel())
             self._http = stack.enter_context(httpx2.Client(trust_env=False, timeout=60))

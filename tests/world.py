@@ -24,6 +24,7 @@ from machines.vocabulary import Attachment
 from watchkeeper.demo.model import Reply, ToolCall
 from watchkeeper.home import Endpoint
 from watchkeeper.hosts.dsh.host import DshHost
+from watchkeeper.passes import Passes
 
 
 async def until(condition, what="", timeout=60):
@@ -217,7 +218,7 @@ class DshWorld(World):
     def start_supervisor(self):
         listener = socket.create_server(("127.0.0.1", 0))
         self.endpoint = Endpoint(listener.getsockname()[1], os.getpid(), secrets.token_urlsafe())
-        self.host = DshHost(self.endpoint.token, workspace=self.lab.work)
+        self.host = DshHost(self.endpoint.token, Passes(self.lab.home), workspace=self.lab.work)
         app = Starlette(routes=[WebSocketRoute("/plugin", self.host.serve_plugin), *self._routes])
         self._server = _Server(uvicorn.Config(app, log_level="warning", ws_per_message_deflate=False))
         self._left = anyio.Event()

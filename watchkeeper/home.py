@@ -21,6 +21,7 @@ class Home:
         self.attachments = self.root / "attachments"
         self.transcripts = self.root / "transcripts"
         self.endpoint = self.root / "endpoint.json"
+        self.passes = self.root / "passes"
         self.dock_words = self.root / "dock-words.json"
         self.dsh = self.root / "dsh"
         self.dsh_log = self.root / "dsh.log"
@@ -51,7 +52,7 @@ class Home:
 
 
 class Endpoint(msgspec.Struct, frozen=True):
-    """How the CLI and the plugin reach the running supervisor."""
+    """Where the running supervisor is. A sandboxed agent can read this, so the token is good only for reading."""
 
     port: int
     pid: int

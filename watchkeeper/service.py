@@ -30,11 +30,11 @@ from watchkeeper.hosts.dsh.host import Connection, DshHost
 from watchkeeper.hosts.dsh.launcher import Launcher, LaunchError, Running
 from watchkeeper.hosts.dsh.restarts import keep_running
 from watchkeeper.locales.dock import write_dock_words
+from watchkeeper.passes import Passes
 from watchkeeper.privacy.known_secrets import dsh_directories, in_directories, in_urls, in_variables, known_secrets
 from watchkeeper.privacy.secrets import SecretStore
 from watchkeeper.web import server
 from watchkeeper.web.app import create_app
-from watchkeeper.web.guard import browser_token
 
 logger = logging.getLogger(__name__)
 
@@ -57,8 +57,9 @@ class Service:
         environ: Mapping[str, str],
     ) -> None:
         self.config = config
-        self.host = DshHost(endpoint.token, workspace=workspace)
-        self._secrets = {*known_secrets(home, environ), browser_token(endpoint.token)}
+        self.port, self.passes = endpoint.port, Passes(home)
+        self.host = DshHost(endpoint.token, self.passes, workspace=workspace)
+        self._secrets = set(known_secrets(home, environ))
         self._key_directories = set(dsh_directories(home, environ))
         self._last_dsh: Connection | None = None
         store = SecretStore(home.transcripts, self._known_secrets)
@@ -72,7 +73,6 @@ class Service:
             secrets=store,
             alerter=self._alert,
         )
-        self.dashboard_url = f"http://127.0.0.1:{endpoint.port}/?token={browser_token(endpoint.token)}"
         self.quit_by_person = False
         self.tasks: TaskGroup | None = None
         self._reached: dict[tuple[str, str], set[str]] = {}
@@ -163,7 +163,7 @@ async def open_service(
     config = load_config(home.create().config, environ)
     last = Endpoint.read(home)
     with Log(home.log_db) as log, server.listen(port, last.port if last else None) as listener:
-        # The token stays the same from run to run, so that a browser stays logged in.
+        # The token stays the same from run to run, for scripts that read, and since a browser's cookie is named by it.
         token = last.token if last else secrets.token_urlsafe(32)
         endpoint = Endpoint(port=listener.getsockname()[1], pid=os.getpid(), token=token)
         try:
@@ -172,6 +172,7 @@ async def open_service(
             raise UserError(f"Cannot write {home.endpoint}: {error.strerror}.") from error
         write_dock_words(home)
         service = Service(log, home, config, endpoint, workspace, environ)
+        service.passes.drop_unused()
         supervisor = service.supervisor
         supervisor.record(system.SupervisorStarted(at=supervisor.now(), version=version("watchkeeper")))
         app = create_app(supervisor, service.host, home, token, _PLUGIN_WITHIN_S if workspace else _REDIALS_WITHIN_S)

@@ -34,7 +34,7 @@ def product(running):
 
 def visit(page, product, path="/"):
     """On the supervisor's own port."""
-    login = re.search(r"Dashboard: (\S+)", product.output)[1]
+    login = product.api("POST", "/api/login").json()["dashboard"]
     page.goto(login.replace("/?", f"{path}?"))
 
 

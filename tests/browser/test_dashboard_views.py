@@ -28,8 +28,8 @@ window.hide = (hidden) => {
 def served(tmp_path_factory):
     home = Home(tmp_path_factory.mktemp("home"))
     sessions = fill(home, lambda log: a_crowd(log, 30), a_busy_night)
-    with serving(home) as (service, client):
-        client.home, client.sessions, client.login = home, sessions, service.dashboard_url
+    with serving(home) as (_, client):
+        client.home, client.sessions, client.login = home, sessions, client.post("/api/login").json()["dashboard"]
         yield client
 
 

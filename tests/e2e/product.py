@@ -16,6 +16,7 @@ from machines.session.owed import owed
 from tests.lab import Lab, until
 from watchkeeper.config import load_config
 from watchkeeper.home import Endpoint
+from watchkeeper.passes import Passes
 
 WATCHKEEPER = str(Path(sys.executable).with_name("watchkeeper"))
 # No test should have to sit through the real pace of retries.
@@ -34,6 +35,7 @@ class Product:
         self.lab.__enter__()
         self.model, self.home = self.lab.model, self.lab.home
         self.home.config.write_text(self._config)
+        self.bearer = Passes(self.home).make()
         self._output = self.lab.root / "run.out"
         try:
             return self.run() if self._start else self
@@ -99,8 +101,8 @@ class Product:
         return [json.loads(line) for line in self.cli(*arguments, "--json").stdout.splitlines()]
 
     def api(self, method, path, **options):
-        endpoint = Endpoint.read(self.home)
-        url, headers = f"http://127.0.0.1:{endpoint.port}{path}", {"authorization": f"Bearer {endpoint.token}"}
+        url = f"http://127.0.0.1:{Endpoint.read(self.home).port}{path}"
+        headers = {"authorization": f"Bearer {self.bearer}"}
         return httpx2.request(method, url, headers=headers, trust_env=False, verify=False, timeout=120, **options)
 
     def start(self, task, **options):

@@ -43,7 +43,7 @@ def test_install_attach_in_either_order_and_remove():
         assert "no DSH is connected" in product.cli("doctor", check=False).stdout
         lab.start_as_user()
         until(lambda: "Watching." in product.output)
-        assert f"DSH: {lab.login_url()}" in product.output
+        assert f"DSH: {lab.login_url()}" in product.cli("login").stdout
         assert is_supervised(product)
         assert {check for check, result in findings(product).items() if result != "ok"} <= {"alerts", "disk"}
 

@@ -16,7 +16,7 @@ pytestmark = pytest.mark.dsh
 
 def test_run_says_where_things_are_and_where_sessions_hand_off(product):
     assert "Dashboard: http://127.0.0.1:" in product.output
-    assert f"DSH: {product.lab.login_url()}" in product.output
+    assert f"DSH: {product.lab.login_url().partition('?')[0]}\n" in product.output
     assert "678,464 tokens (67.8% of its window). DSH would compact there" in product.output
     assert "threshold of 0.85 from the default is never reached" in product.output
 

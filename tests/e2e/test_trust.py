@@ -19,7 +19,6 @@ from tests.lab import until
 from tests.watchkeeper.web import routes
 from watchkeeper.demo.model import Reply, bash
 from watchkeeper.home import Endpoint
-from watchkeeper.web.guard import browser_token
 
 pytestmark = pytest.mark.dsh
 
@@ -85,13 +84,13 @@ def test_no_secret_is_kept_or_shown_and_all_files_are_private(product, alerts, t
         "files": b"".join(p.read_bytes() for p in files if p.is_file() and p != product.home.endpoint).decode(
             "latin-1"
         ),
-        "run": "".join(line for line in product.output.splitlines() if not line.startswith(("Dashboard: ", "DSH: "))),
+        "run": product.output,
         "alert": json.dumps([(each["title"], each["message"]) for each in alerts.received]),
         **{words: product.cli(*words).stdout for words in (("export", session), ("log", "--all"), ("doctor",))},
         **{path: product.api("GET", path).text for path in ("/", f"/sessions/{session}", "/activity", "/api/health")},
     }
     assert "Bad key [masked]" in shown["files"] and "Bad key [masked]" in shown["export", session]
-    for secret in (KEY, HOOK, endpoint.token, browser_token(endpoint.token), httpx2.URL(login).params["token"]):
+    for secret in (KEY, HOOK, endpoint.token, product.bearer, httpx2.URL(login).params["token"]):
         assert [place for place, text in shown.items() if secret in text] == [], secret
     if sys.platform != "win32":
         assert {path.parent.name for path in files} >= {"attachments", "transcripts", "backups"}
@@ -99,7 +98,7 @@ def test_no_secret_is_kept_or_shown_and_all_files_are_private(product, alerts, t
 
 
 def test_a_secret_that_the_person_types_reaches_the_model_but_no_export(product, alerts):
-    secrets = TYPED_KEY, Endpoint.read(product.home).token, f"{alerts.url}/{HOOK}"
+    secrets = TYPED_KEY, Endpoint.read(product.home).token, product.bearer, f"{alerts.url}/{HOOK}"
     typed = "Use " + " and ".join(secrets)
     session = product.start(typed)
     product.rests(session)
@@ -108,7 +107,7 @@ def test_a_secret_that_the_person_types_reaches_the_model_but_no_export(product,
     product.rests(session)
     assert product.model.requests(session=session)[-1].user_text.count(typed) == 2
     for export in (product.cli("export", session).stdout, product.api("GET", f"/sessions/{session}/export").text):
-        assert re.search(r"Use \[masked:\w+\] and \[masked:\w+\] and \[masked:\w+\]", export)
+        assert re.search(r"Use \[masked:\w+\]( and \[masked:\w+\]){3}", export)
         assert [secret for secret in secrets if secret in export] == []
 
 

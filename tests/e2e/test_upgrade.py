@@ -17,6 +17,7 @@ from tests.e2e.test_handoff import OPENING, carried_on, listed
 from tests.e2e.test_recovery import ends
 from tests.lab import until
 from watchkeeper.demo.model import Reply
+from watchkeeper.home import Endpoint
 
 pytestmark = pytest.mark.dsh
 
@@ -55,6 +56,7 @@ def product(release, tmp_path):
         product.run()
         del product.lab.environ["PYTHONPATH"]
         assert str(release) in product.home.dsh_patch.read_text()
+        product.bearer = Endpoint.read(product.home).token  # the release knows no passes
         yield product
         print(product.output)
 
@@ -112,6 +114,7 @@ def test_a_retry_two_handoffs_and_two_notes_carry_on_once(product, dsh):
     assert on_disk(product.home) == before
 
     product.run()
+    product.bearer = product.cli("pass").stdout.strip()
     until(lambda: "Watching." in product.output, "a DSH with today's plugin")
     assert product.lab.launcher.find() != old_dsh
 

@@ -17,7 +17,7 @@ from tests.machines.story import NOON
 from tests.simulation.agenda import Agenda
 from tests.simulation.dsh import Dsh
 from tests.simulation.plugin import Plugin
-from tests.simulation.wire import TOKEN, Socket
+from tests.simulation.wire import TOKEN, NoHome, Socket
 from watchkeeper.briefs.writer import Writer
 from watchkeeper.explain.messages import Messages
 from watchkeeper.hosts.dsh.host import DshHost
@@ -132,7 +132,7 @@ class Rig:
     async def _supervise(self, process):
         self._quit_by_person = None
         with _Log(self) as log:
-            host, store = DshHost(TOKEN), SecretStore(self.directory / "transcripts")
+            host, store = DshHost(TOKEN, NoHome()), SecretStore(self.directory / "transcripts")
             briefs = Writer(host, store, self.agenda.now, _at_once)
             parts = {"briefs": briefs, "words": Messages(), "secrets": store, "alerter": self._alert}
             supervisor = Supervisor(log, [host], self.policy, now=self.agenda.now, **parts)

@@ -2,6 +2,7 @@
 
 import json
 from collections import deque
+from contextlib import nullcontext
 
 import anyio
 import msgspec
@@ -11,6 +12,16 @@ from watchkeeper.hosts.link import PROTOCOL, proof
 
 TOKEN = "simulated"
 _HELLO = {"pid": 1, "version": "simulated", "loginUrl": "", "missing": [], "protocol": PROTOCOL}
+
+
+class NoHome:
+    """Stands in for `Passes`, so that pairing touches no disk."""
+
+    def vouching_for(self, proof):
+        return nullcontext()
+
+    def admits_plugin(self, word, protocol):
+        return True
 
 
 class Socket:

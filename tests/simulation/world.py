@@ -12,7 +12,7 @@ from tests.simulation.agenda import Agenda
 from tests.simulation.dsh import POLL_S, Dsh
 from tests.simulation.plugin import Plugin
 from tests.simulation.session import text_of
-from tests.simulation.wire import TOKEN, Socket
+from tests.simulation.wire import TOKEN, NoHome, Socket
 from tests.world import World, until
 from watchkeeper.demo.model import ScriptedModel
 from watchkeeper.hosts.dsh.host import DshHost
@@ -53,7 +53,7 @@ class SimulatedWorld(World):
         return process.communicate()[0] + (f"[exit code: {process.returncode}]" if process.returncode else "")
 
     async def join(self):
-        self.host, self._supervisor = DshHost(TOKEN), anyio.CancelScope()
+        self.host, self._supervisor = DshHost(TOKEN, NoHome()), anyio.CancelScope()
         self._tasks.start_soon(self._watch, self._supervisor)
         await self._dial()
 

@@ -12,6 +12,7 @@ from watchkeeper.errors import UserError
 
 COMMANDS = {
     "run": "run:run",
+    "login": "login:login",
     "demo": "demo:demo",
     "start": "control:start",
     "wait": "wait:wait",
@@ -31,6 +32,7 @@ COMMANDS = {
     "notes": "steer:notes",
     "rules": "rules:rules",
     "plugin": "plugin:plugin",
+    "pass": "login:pass_",
     "doctor": "doctor:doctor",
     "backup": "upkeep:backup",
     "forget": "upkeep:forget",

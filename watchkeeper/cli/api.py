@@ -1,10 +1,11 @@
 """How commands reach the running supervisor. Everything that changes something goes this way."""
 
+import os
 import re
 import sys
 import time
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ from watchkeeper.cli.output import open_reader, supervisor_runs
 from watchkeeper.errors import UserError
 from watchkeeper.home import Endpoint, Home
 from watchkeeper.hosts.dsh.processes import listens_on
+from watchkeeper.passes import Passes
 
 _CONNECT_S = 5
 _ANSWER_S = 60
@@ -27,8 +29,8 @@ _LOOK_EVERY_S = 0.25
 
 
 class SupervisorDown(UserError):
-    def __init__(self) -> None:
-        super().__init__("The supervisor is not running. Start it with `watchkeeper run`.")
+    def __init__(self, message: str = "The supervisor is not running. Start it with `watchkeeper run`.") -> None:
+        super().__init__(message)
 
 
 class NoAnswer(UserError):
@@ -37,7 +39,7 @@ class NoAnswer(UserError):
 
 
 def _live_endpoint() -> Endpoint | None:
-    """The token must not go to whoever has taken over a dead supervisor's port."""
+    """A pass must not go to whoever has taken over a dead supervisor's port."""
     endpoint = Endpoint.read(Home.locate())
     with suppress(psutil.Error):
         if endpoint and endpoint.pid != 0 and listens_on(psutil.Process(endpoint.pid), endpoint.port):
@@ -69,7 +71,22 @@ def await_starting_supervisor() -> None:
     deadline = time.monotonic() + _LISTENS_WITHIN_S
     while not (_live_endpoint() or comes_up(time.monotonic() + _APPEARS_WITHIN_S)):
         if time.monotonic() > deadline or not _run_has_begun():
-            raise SupervisorDown
+            raise _why_unreachable()
+
+
+def _why_unreachable() -> UserError:
+    """A sandbox may hide the supervisor's process, and "not running" would then be untrue."""
+    home = Home.locate()
+    if (endpoint := Endpoint.read(home)) and endpoint.pid and not os.access(home.root, os.W_OK):
+        return SupervisorDown(
+            f"No supervisor can be seen from here, and {home.root} cannot be written. "
+            "Only who can write there may act through watchkeeper, so a sandboxed agent may not."
+        )
+    return SupervisorDown()
+
+
+def _bearer(method: str, endpoint: Endpoint) -> AbstractContextManager[str]:
+    return nullcontext(endpoint.token) if method == "GET" else Passes(Home.locate()).temporary()
 
 
 def call(
@@ -84,19 +101,20 @@ def call(
 ) -> Any:
     """The decoded JSON answer. Raises `UserError` with the supervisor's own message, or `SupervisorDown`."""
     if (endpoint := _live_endpoint()) is None:
-        raise SupervisorDown
+        raise _why_unreachable()
     try:
-        response = httpx2.request(
-            method,
-            f"http://127.0.0.1:{endpoint.port}{path}",
-            json=body,
-            content=content,
-            params=params,
-            headers={"authorization": f"Bearer {endpoint.token}", **(headers or {})},
-            timeout=httpx2.Timeout(timeout, connect=_CONNECT_S),
-            trust_env=False,
-            verify=False,  # plain HTTP on loopback; loading certificates would only cost time
-        )
+        with _bearer(method, endpoint) as bearer:
+            response = httpx2.request(
+                method,
+                f"http://127.0.0.1:{endpoint.port}{path}",
+                json=body,
+                content=content,
+                params=params,
+                headers={"authorization": f"Bearer {bearer}", **(headers or {})},
+                timeout=httpx2.Timeout(timeout, connect=_CONNECT_S),
+                trust_env=False,
+                verify=False,  # plain HTTP on loopback; loading certificates would only cost time
+            )
     except httpx2.ConnectError as error:
         raise SupervisorDown from error
     except httpx2.TransportError as error:

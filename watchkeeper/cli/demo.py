@@ -8,7 +8,7 @@ import anyio
 import click
 
 from watchkeeper.cli.live import Activity
-from watchkeeper.cli.run import end_on_signals
+from watchkeeper.cli.run import end_on_signals, show_dashboard, show_dsh
 from watchkeeper.cli.status import status
 from watchkeeper.cli.why import why
 from watchkeeper.demo import night
@@ -62,7 +62,9 @@ async def _play(
     context: click.Context, service: Service, launcher: Launcher, model: ScriptedModel, workspace: Path, keep: bool
 ) -> None:
     _, connection = await service.launch(launcher)
-    click.echo(f"Dashboard: {service.dashboard_url}\nDSH: {connection.login_url}\n")
+    show_dashboard(service)
+    show_dsh(connection)
+    click.echo()
     activity, handed_off = Activity(service.supervisor), None
     with anyio.move_on_after(_GIVE_UP_AFTER_S):
         async with anyio.create_task_group() as tasks:

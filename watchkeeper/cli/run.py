@@ -30,6 +30,7 @@ from watchkeeper.hosts.dsh.readiness import too_old
 from watchkeeper.privacy.masking import mask
 from watchkeeper.service import Service, open_service
 from watchkeeper.upkeep.health import Finding
+from watchkeeper.web.guard import login_address
 
 SWITCH_INTERVAL_S = 0.0005  # so that a thread that renders or exports delays no commit for long
 
@@ -87,7 +88,7 @@ async def _run(home: Home, port: int | None, launcher: Launcher | None, open_bro
     try:
         async with open_service(home, port=port, workspace=Path.cwd() if launcher else None) as service:
             ours = True
-            click.echo(f"Dashboard: {service.dashboard_url}")
+            show_dashboard(service)
             with anyio.CancelScope() as until_signal:
                 end_on_signals(service, until_signal)
                 activity = Activity(service.supervisor)
@@ -100,6 +101,19 @@ async def _run(home: Home, port: int | None, launcher: Launcher | None, open_bro
         # The supervisor has ended first, or it would take DSH's exit for a crash.
         if launcher and ours:
             launcher.stop()
+
+
+def show_dashboard(service: Service) -> None:
+    """A login goes only to a terminal. Other output may end in a file, which a sandboxed agent could read."""
+    if sys.stdout.isatty():
+        click.echo(f"Dashboard: {login_address(service.port, service.passes)}")
+    else:
+        click.echo(f"Dashboard: http://127.0.0.1:{service.port}/")
+        click.echo("This is no terminal, so the addresses here do not log you in. Those of `watchkeeper login` do.")
+
+
+def show_dsh(connection: Connection) -> None:
+    click.echo(safe(f"DSH: {connection.login_url if sys.stdout.isatty() else connection.login_url.partition('?')[0]}"))
 
 
 def end_on_signals(service: Service, scope: anyio.CancelScope) -> None:
@@ -120,12 +134,12 @@ async def _connect(service: Service, launcher: Launcher | None, open_browser: bo
     if launcher is None:
         click.echo("Waiting for a DSH that has our plugin (`watchkeeper plugin install` adds it).")
         connection = await service.joined()
-        click.echo(f"DSH: {connection.login_url}")
+        show_dsh(connection)
         return connection
     running, connection = await service.launch(launcher)
     if running.adopted:
         click.echo(f"Adopted the DSH that was still running (process {running.pid}).")
-    click.echo(f"DSH: {connection.login_url}")
+    show_dsh(connection)
     # With no display, a text browser would take over this terminal.
     if open_browser and (sys.platform != "linux" or any(map(os.getenv, ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER")))):
         await anyio.to_thread.run_sync(webbrowser.open, connection.login_url, abandon_on_cancel=True)

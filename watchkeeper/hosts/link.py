@@ -14,6 +14,7 @@ from anyio.streams.memory import MemoryObjectSendStream
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from actors.host import HostError, HostUnavailable
+from watchkeeper.passes import Passes
 from watchkeeper.privacy.masking import mask
 
 log = logging.getLogger(__name__)
@@ -22,6 +23,7 @@ T = TypeVar("T")
 
 PROTOCOL = 2  # as in each host's plugin
 PAIRING_S = 5
+_NO_PAIRING = (msgspec.DecodeError, WebSocketDisconnect, OSError, KeyError, TypeError)  # the last two: a binary message
 _PASSING = ("not-now", "ENOSPC", "EDQUOT")  # a full disk may have room again in a moment
 
 
@@ -52,6 +54,7 @@ class _Challenge(Wire, frozen=True):
 class _Response(Wire, frozen=True):
     proof: str
     hello: Connection
+    word: str = msgspec.field(default="", name="pass")
 
 
 class _Refusal(Wire, frozen=True):
@@ -85,17 +88,16 @@ def proof(token: str, role: str, port: int, plugin_nonce: str, our_nonce: str) -
     return hmac.new(token.encode(), f"{role}:{port}:{plugin_nonce}:{our_nonce}".encode(), "sha256").hexdigest()
 
 
-async def pair(websocket: WebSocket, token: str) -> Connection | None:
-    """Prove that we hold the token and have the caller prove it too. None for a stranger."""
+async def pair(websocket: WebSocket, token: str, passes: Passes) -> Connection | None:
+    """Prove that we hold the token and can write in the home, and have the caller prove it too. None for a stranger."""
     port, ours = websocket.scope["server"][1], secrets.token_hex(32)
-    with anyio.move_on_after(PAIRING_S):
-        try:
-            theirs = msgspec.json.decode(await websocket.receive_text(), type=_Challenge).nonce
-            await websocket.send_json({"nonce": ours, "proof": proof(token, "supervisor", port, theirs, ours)})
+    with anyio.move_on_after(PAIRING_S), suppress(*_NO_PAIRING):
+        theirs = msgspec.json.decode(await websocket.receive_text(), type=_Challenge).nonce
+        with passes.vouching_for(our_proof := proof(token, "supervisor", port, theirs, ours)):
+            await websocket.send_json({"nonce": ours, "proof": our_proof})
             response = msgspec.json.decode(await websocket.receive_text(), type=_Response)
-        except (msgspec.DecodeError, WebSocketDisconnect, KeyError, TypeError):  # the last two: a binary message
-            return None
-        if hmac.compare_digest(response.proof.encode(), proof(token, "plugin", port, theirs, ours).encode()):
+        has_token = hmac.compare_digest(response.proof.encode(), proof(token, "plugin", port, theirs, ours).encode())
+        if has_token and passes.admits_plugin(response.word, response.hello.protocol):
             return response.hello
     return None
 

@@ -16,6 +16,7 @@ from watchkeeper.errors import UserError
 from watchkeeper.explain.reasons import reason_text
 from watchkeeper.home import Home
 from watchkeeper.hosts.dsh.host import DshHost
+from watchkeeper.passes import Passes
 from watchkeeper.web import control, dashboard, dock, importing, notes
 from watchkeeper.web.context import json_response, say_of
 from watchkeeper.web.guard import PLUGIN_PATH, Guard
@@ -57,7 +58,7 @@ def create_app(supervisor: Supervisor, host: DshHost, home: Home, token: str, ho
             *notes.routes,
             *importing.routes,
         ],
-        middleware=[Middleware(Guard, token=token)],
+        middleware=[Middleware(Guard, token=token, passes=Passes(home))],
         exception_handlers=dict.fromkeys([HTTPException, *_STATUS_OF], _explain),
     )
     app.state.supervisor, app.state.host, app.state.home = supervisor, host, home

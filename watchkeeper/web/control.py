@@ -22,6 +22,7 @@ from watchkeeper.errors import UserError
 from watchkeeper.explain.reasons import reason_text
 from watchkeeper.explain.status import status_of
 from watchkeeper.held_tasks import follow_earlier
+from watchkeeper.passes import Passes
 from watchkeeper.upkeep.forget import forget
 from watchkeeper.upkeep.health import DshHealth, Health
 from watchkeeper.web.context import (
@@ -35,6 +36,7 @@ from watchkeeper.web.context import (
     session_to_act_on,
     supervisor_of,
 )
+from watchkeeper.web.guard import login_address
 
 _TURN_ENDS_WITHIN_S = 30
 
@@ -98,6 +100,11 @@ async def health(request: Request) -> Response:
 
 async def obstacles(request: Request) -> Response:
     return json_response(await host_of(request).obstacles())
+
+
+async def login(request: Request) -> Response:
+    dashboard, dsh = login_address(request.scope["server"][1], Passes(home_of(request))), host_of(request).connection
+    return json_response({"dashboard": dashboard, "dsh": dsh.login_url if dsh else None})
 
 
 async def status(request: Request) -> Response:
@@ -305,6 +312,7 @@ _SESSION = "/api/sessions/{session}"
 routes = [
     Route("/api/health", health),
     Route("/api/obstacles", obstacles),
+    Route("/api/login", login, methods=["POST"]),
     Route("/api/pause", pause_all, methods=["POST"]),
     Route("/api/resume", resume_all, methods=["POST"]),
     Route("/api/resume/stopped", resume_stopped, methods=["POST"]),

@@ -1,5 +1,6 @@
-"""Lets in only requests that carry the token, name this machine, and come from no other site."""
+"""Lets in only requests that name this machine, come from no other site, and carry a pass or, to read, the token."""
 
+import hashlib
 import hmac
 
 from starlette.datastructures import MutableHeaders
@@ -7,12 +8,17 @@ from starlette.requests import HTTPConnection
 from starlette.responses import RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from watchkeeper.passes import UNUSED_DAYS, Passes
 from watchkeeper.web.context import json_response
 
 PLUGIN_PATH = "/plugin"
 
 _LOOPBACK_NAMES = ("127.0.0.1", "localhost")
-_COOKIE_DAYS = 30
+_READING = ("GET", "HEAD")
+_READS_ONLY = (
+    "The token in endpoint.json only reads, because a sandboxed agent can get it too. "
+    "To act, send what `watchkeeper pass` prints in its place."
+)
 # Behind DSH's proxy these pages share DSH's origin and login, so nothing that a session wrote may ever run.
 _HEADERS = {
     "content-security-policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
@@ -23,22 +29,17 @@ _HEADERS = {
 }
 
 
-def browser_token(token: str) -> str:
-    """URLs and cookies travel further than a file does, so they never hold the secret that pairs the plugin."""
-    return hmac.new(token.encode(), b"browser", "sha256").hexdigest()[:40]
-
-
-def _same(given: str | None, expected: str) -> bool:
-    return hmac.compare_digest((given or "").encode(), expected.encode())
+def login_address(port: int, passes: Passes) -> str:
+    return f"http://127.0.0.1:{port}/?token={passes.make()}"
 
 
 class Guard:
-    def __init__(self, app: ASGIApp, token: str) -> None:
+    def __init__(self, app: ASGIApp, token: str, passes: Passes) -> None:
         self._app = app
-        self._bearer = f"Bearer {token}"
-        self._browser_token = browser_token(token)
+        self._token = token
+        self._passes = passes
         # A browser keeps cookies by host and not by port, so each home has a name of its own.
-        self._cookie = f"watchkeeper-{browser_token(self._browser_token)[:8]}"
+        self._cookie = f"watchkeeper-{hashlib.sha256(token.encode()).hexdigest()[:8]}"
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_with_headers(message: Message) -> None:
@@ -61,16 +62,17 @@ class Guard:
         if origin is not None and origin != f"http://{host}":
             return json_response({"error": "Requests from other sites are refused."}, 403)
         if request.scope["type"] == "websocket" and request.scope["path"] == PLUGIN_PATH:
-            return None  # the plugin proves that it has the token by challenge and response
-        if _same(request.query_params.get("token"), self._browser_token):
-            return self._log_in(request)
-        if _same(request.headers.get("authorization"), self._bearer):
+            return None  # pairing turns strangers away
+        if (login := request.query_params.get("token")) and self._passes.admits(login):
+            return self._log_in(request, login)
+        bearer = request.headers.get("authorization", "").removeprefix("Bearer ")
+        if any(self._passes.admits(word) for word in (bearer, request.cookies.get(self._cookie)) if word):
             return None
-        if _same(request.cookies.get(self._cookie), self._browser_token):
-            return None
-        return json_response({"error": "Not logged in. Open the dashboard URL that `watchkeeper run` printed."}, 401)
+        if hmac.compare_digest(bearer.encode(), self._token.encode()):
+            return None if request.scope.get("method") in _READING else json_response({"error": _READS_ONLY}, 403)
+        return json_response({"error": "Not logged in. Open the address that `watchkeeper login` prints."}, 401)
 
-    def _log_in(self, request: HTTPConnection) -> Response:
+    def _log_in(self, request: HTTPConnection, word: str) -> Response:
         response = RedirectResponse(request.url.remove_query_params("token"), 303)
-        response.set_cookie(self._cookie, self._browser_token, _COOKIE_DAYS * 86400, httponly=True, samesite="strict")
+        response.set_cookie(self._cookie, word, UNUSED_DAYS * 86400, httponly=True, samesite="strict")
         return response

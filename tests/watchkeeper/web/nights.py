@@ -15,6 +15,7 @@ from machines.turn import Holding
 from machines.vocabulary import Capacity
 from tests.eventstore.stories import Story
 from watchkeeper.home import Endpoint
+from watchkeeper.passes import Passes
 from watchkeeper.privacy.masking import mask
 from watchkeeper.service import open_service
 
@@ -122,6 +123,6 @@ def serving(home, environ=None):
         portal.wrap_async_context_manager(open_service(home, port=0, environ=environ or {})) as service,
     ):
         endpoint = Endpoint.read(home)
-        url, headers = f"http://127.0.0.1:{endpoint.port}", {"authorization": f"Bearer {endpoint.token}"}
+        url, headers = f"http://127.0.0.1:{endpoint.port}", {"authorization": f"Bearer {Passes(home).make()}"}
         with httpx2.Client(base_url=url, headers=headers, trust_env=False, verify=False, timeout=60) as client:
             yield service, client

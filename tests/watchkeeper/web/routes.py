@@ -1,7 +1,7 @@
 """Every route of the app, so that a new one is tested without being listed."""
 
 import re
-from unittest.mock import Mock
+from unittest.mock import MagicMock, Mock
 
 from starlette.routing import Mount, WebSocketRoute
 
@@ -9,7 +9,7 @@ from watchkeeper.web.app import create_app
 
 
 def _routes():
-    return create_app(Mock(), Mock(), Mock(), "token").routes
+    return create_app(Mock(), Mock(), MagicMock(), "token").routes
 
 
 def requests(session="any"):

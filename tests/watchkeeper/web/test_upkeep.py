@@ -13,6 +13,7 @@ from tests.watchkeeper.hosts.dsh.dsh_logs import DshLog
 from watchkeeper.cli.live import Activity
 from watchkeeper.cli.run import stopped_lines
 from watchkeeper.home import Endpoint, Home
+from watchkeeper.passes import Passes
 from watchkeeper.service import open_service
 
 pytestmark = pytest.mark.anyio
@@ -37,7 +38,7 @@ async def supervisor(home):
 
 async def post(home, route, **body):
     endpoint = Endpoint.read(home)
-    url, headers = f"http://127.0.0.1:{endpoint.port}{route}", {"authorization": f"Bearer {endpoint.token}"}
+    url, headers = f"http://127.0.0.1:{endpoint.port}{route}", {"authorization": f"Bearer {Passes(home).make()}"}
     return await anyio.to_thread.run_sync(
         lambda: httpx2.post(url, json=body, headers=headers, trust_env=False, verify=False, timeout=60)
     )

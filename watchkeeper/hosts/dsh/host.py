@@ -26,6 +26,7 @@ from watchkeeper.hosts.dsh.history import read_history
 from watchkeeper.hosts.dsh.outdated import Standby
 from watchkeeper.hosts.dsh.watching import Watching
 from watchkeeper.hosts.link import Connection, Link, Wire, not_connected, pair
+from watchkeeper.passes import Passes
 from watchkeeper.upkeep.health import Finding
 
 __all__ = ["Connection", "DshHost"]
@@ -79,9 +80,9 @@ class DshHost:
     name = "dsh"
     abilities = Abilities()  # the dock moves the person's view, when it learns of a successor
 
-    def __init__(self, token: str, *, workspace: Path | None = None) -> None:
+    def __init__(self, token: str, passes: Passes, *, workspace: Path | None = None) -> None:
         """`token` is the one in `endpoint.json`. `workspace` is made a DSH workspace at each connection."""
-        self._token = token
+        self._token, self._passes = token, passes
         self._workspace = workspace
         self._link: Link | None = None
         self._ready = False
@@ -99,7 +100,7 @@ class DshHost:
         # While one DSH is served, another is refused before it can believe itself paired.
         if self._link is None:
             await websocket.accept()
-            connection = await pair(websocket, self._token)
+            connection = await pair(websocket, self._token, self._passes)
             if connection and self._link is None:
                 await self._serve(Link(websocket, connection, "DSH"))
                 return

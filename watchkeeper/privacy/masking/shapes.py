@@ -15,7 +15,7 @@ def _any_case(*words: str) -> str:
 # Runs are possessive or bounded, so the time taken grows only with the length of the text.
 _KEY_PREFIXES = (
     *("sk-", "sk_", "rk_live_", "ak-", "csk-", "gsk_", "xai-", "pplx-", "nvapi-", "tvly-", "hf_", "r8_"),
-    *("ghp_", "gho_", "ghu_", "ghs_", "ghr_", "github_pat_", "glpat-", "npm_", "pypi-", "whsec_"),
+    *("ghp_", "gho_", "ghu_", "ghs_", "ghr_", "github_pat_", "glpat-", "npm_", "pypi-", "whsec_", "wkp_"),
     *("xoxb-", "xoxp-", "xoxa-", "xoxs-", "xapp-", "AIza", "GOCSPX-", "ya29.", "AKIA", "ASIA", "LTAI"),
 )
 # In these, the secret is the last group that matched, or the whole match.

@@ -6,6 +6,7 @@ import os
 import signal
 import threading
 import uuid
+from contextlib import ExitStack, suppress
 
 import anyio
 import httpx2
@@ -30,6 +31,7 @@ from watchkeeper.demo.model import Reply, ToolCall, bash
 from watchkeeper.home import Endpoint
 from watchkeeper.hosts.link import proof
 from watchkeeper.locales.dock import write_dock_words
+from watchkeeper.passes import Passes
 
 pytestmark = [pytest.mark.anyio, pytest.mark.dsh]
 
@@ -131,25 +133,33 @@ class TestConnection:
                 await socket.recv()
         assert world.host.connection is None
 
-    async def test_the_plugin_tells_a_stranger_nothing(self, world, lab, browser):
+    @pytest.mark.parametrize("has", ["nothing", "the token", "the proof of a later supervisor"])
+    async def test_the_plugin_tells_a_stranger_nothing(self, world, lab, browser, has):
         await world.leave()
         heard, hung_up = [], anyio.Event()
 
         async def pretend(socket):
             heard.append(json.loads(await socket.recv()))
-            await socket.send(json.dumps({"nonce": "n", "proof": "0" * 64, "id": 1, "op": "catalog"}))
-            heard.extend([json.loads(frame) async for frame in socket])
+            signed = "0" * 64 if has == "nothing" else proof("secret", "supervisor", port, heard[-1]["nonce"], "n")
+            with ExitStack() as stack:
+                if has == "the proof of a later supervisor":
+                    Endpoint(port, os.getpid(), "secret").write(lab.home)
+                    stack.enter_context(Passes(lab.home).vouching_for(signed))
+                await socket.send(json.dumps({"nonce": "n", "proof": signed, "id": 1, "op": "catalog"}))
+                with suppress(ConnectionClosed):
+                    heard.append(json.loads(await socket.recv()))
             hung_up.set()
 
         async with serve(pretend, "127.0.0.1", 0) as server:
-            Endpoint(server.sockets[0].getsockname()[1], os.getpid(), "secret").write(lab.home)
+            port = server.sockets[0].getsockname()[1]
+            Endpoint(port, os.getpid(), "secret").write(lab.home)
             await hung_up.wait()
             assert (await browser.get("/watchkeeper/")).status_code == 503
         assert {key for frame in heard for key in frame} == {"nonce"}
 
 
 class TestProxy:
-    async def test_it_swaps_dshs_login_for_our_token_and_passes_a_big_upload(self, world, browser):
+    async def test_it_swaps_dshs_login_for_our_pass_and_passes_a_big_upload(self, world, browser):
         body = os.urandom(30 << 20)
         origin = str(browser.base_url).rstrip("/")
         response = await browser.post("/watchkeeper/echo?a=%20b", content=body, headers={"origin": origin})
@@ -159,7 +169,7 @@ class TestProxy:
             "a=%20b",
             hashlib.sha256(body).hexdigest(),
         )
-        assert seen["headers"]["authorization"] == f"Bearer {world.endpoint.token}"
+        assert Passes(world.lab.home).admits(seen["headers"]["authorization"].removeprefix("Bearer "))
         assert seen["headers"]["x-forwarded-prefix"] == "/watchkeeper"
         assert seen["headers"]["host"] == f"127.0.0.1:{world.endpoint.port}"
         assert not {"cookie", "origin"} & set(seen["headers"])

@@ -2,7 +2,8 @@
 //
 // Frames are JSON. {id, op, args} is a call, answered by {re, value} or {re, error}; {op, args} needs no answer.
 // A long frame goes as binary pieces and then an empty text message, to stay under the server's message limit.
-import { createHmac, randomBytes, timingSafeEqual } from 'node:crypto'
+import { createHash, createHmac, randomBytes, timingSafeEqual } from 'node:crypto'
+import { existsSync, rm, statSync, writeFileSync } from 'node:fs'
 import { readFile } from 'node:fs/promises'
 import { join } from 'node:path'
 
@@ -38,7 +39,7 @@ function transmit(socket, text) {
 }
 
 export class Link {
-  /** Port and token of the supervisor, only while it has proved itself. */
+  /** The supervisor's port and our pass, only while it has proved itself. */
   endpoint
   #socket
   #timer
@@ -58,30 +59,40 @@ export class Link {
   }
 
   async #dial() {
-    let endpoint, socket
+    const file = join(this.home, 'endpoint.json')
+    let written, endpoint, socket
     try {
-      endpoint = JSON.parse(await readFile(join(this.home, 'endpoint.json'), 'utf8'))
+      written = statSync(file).mtimeMs
+      endpoint = JSON.parse(await readFile(file, 'utf8'))
       if (this.#closed) return
       socket = this.#socket = new WebSocket(`ws://127.0.0.1:${Number(endpoint.port)}/plugin`)
     } catch {
       return this.#redial()
     }
     const nonce = randomBytes(32).toString('hex')
+    const pass = `wkp_${randomBytes(32).toString('base64url')}`
+    const passFile = join(this.home, 'passes', createHash('sha256').update(pass).digest('hex'))
     const limit = setTimeout(() => drop(), PAIRING_MS).unref()
     const drop = () => {
       socket.onopen = socket.onmessage = socket.onclose = socket.onerror = null
       clearTimeout(limit)
       socket.close()
       this.endpoint = undefined
+      rm(passFile, () => {})
       for (const settle of this.#asked.values()) settle()
       this.onDown()
       this.#redial()
     }
     const pair = ({ nonce: theirs, proof }) => {
       if (!same(proof, prove(endpoint, 'supervisor', nonce, theirs))) return drop()
+      // A sandboxed agent can read the token, but cannot write in the home.
+      if (!existsSync(join(this.home, 'passes', `pairing-${proof}`))) return drop()
+      // A stranger could have taken our call, and then passed it on to a supervisor that began later on the same port.
+      if (statSync(file).mtimeMs !== written) return drop()
       clearTimeout(limit)
-      socket.send(encode({ proof: prove(endpoint, 'plugin', nonce, theirs), hello: this.hello() }))
-      this.endpoint = endpoint
+      writeFileSync(passFile, '', { mode: 0o600 })
+      socket.send(encode({ proof: prove(endpoint, 'plugin', nonce, theirs), pass, hello: this.hello() }))
+      this.endpoint = { port: endpoint.port, pass }
       this.onUp()
     }
     socket.onclose = socket.onerror = drop

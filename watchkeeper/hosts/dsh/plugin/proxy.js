@@ -22,7 +22,7 @@ export const proxy = (ctx, link) => (req, res) => {
   if (pathname === PREFIX) return void res.writeHead(308, { location: `${PREFIX}/${search}` }).end()
 
   const down = () => refuse(res, 503, 'The watchkeeper supervisor is not running.')
-  // Only a paired supervisor is sent the token: whoever else listens on its old port gets nothing.
+  // Only a paired supervisor is sent our pass: whoever else listens on its old port gets nothing.
   if (!link.endpoint) return down()
   const upstream = request({
     host: '127.0.0.1',
@@ -34,7 +34,7 @@ export const proxy = (ctx, link) => (req, res) => {
       ...without(req.headers, [...HOP_BY_HOP, ...FOR_DSH_ONLY]),
       // Otherwise a refusal in mid-upload closes the socket, and the reset can overtake the answer.
       connection: 'keep-alive',
-      authorization: `Bearer ${link.endpoint.token}`,
+      authorization: `Bearer ${link.endpoint.pass}`,
       'x-forwarded-prefix': PREFIX,
     },
   })
