@@ -97,8 +97,11 @@ class Host(Protocol):
         The outcome comes after the observations that preceded it. Nothing is asked that `abilities` rules out.
         """
 
-    async def open_session(self, directory: str, title: str = "") -> str:
-        """Make an empty session in that directory and report it. Without a title, the host gives it one later."""
+    async def open_session(self, directory: str, title: str = "", permission: str | None = None) -> str:
+        """Make an empty session in that directory and report it. Without a title, the host gives it one later.
+
+        `permission` is the host's name for a mode. It is on disk before this returns, and successors keep it.
+        """
 
     async def facts(self, session: str) -> SessionFacts | None:
         """None if the host has no such session. Wakes nothing."""

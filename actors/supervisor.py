@@ -167,9 +167,9 @@ class Supervisor:
         """Wait until the session's mail has been decided."""
         await self.until(lambda: not ((actor := self._committer.actors.get(session)) and actor.mailbox))
 
-    async def open_for(self, task: str, directory: str, host: str = "") -> str:
+    async def open_for(self, task: str, directory: str, host: str = "", permission: str | None = None) -> str:
         """An empty session that is named after the task."""
-        return await self.host(host).open_session(directory, title_of(self.secrets.mask(task)))
+        return await self.host(host).open_session(directory, title_of(self.secrets.mask(task)), permission)
 
     async def start(self, task: str, directory: str, host: str = "") -> str:
         session = await self.open_for(task, directory, host)

@@ -16,6 +16,7 @@ from watchkeeper.home import Endpoint, Home
 from watchkeeper.hosts.link import PROTOCOL, proof
 from watchkeeper.passes import Passes
 
+_PERMISSIONS = {"default": "read-only", "sandboxes": {"read-only": "read-only"}, "temporary": [], "workspaces": []}
 _MODEL = "deepseek-official/deepseek-flash"
 _SESSIONS, _AT_ONCE, _WATCHED_S = 10_000, 50, 10
 _ANSWERS = {
@@ -23,7 +24,7 @@ _ANSWERS = {
     "defaultGauge": {"model": _MODEL, "window": WINDOW},
     "loaded": [],
     "ping": True,
-    "readiness": {"model": _MODEL, "offered": 1, "permission": "workspace-write"},
+    "readiness": {"model": _MODEL, "offered": 1, "permissions": _PERMISSIONS},
     "read": {"events": [], "unseen": 0, "tip": {"seq": 0, "time": 0}, "directory": "/home/me/project"},
 }
 

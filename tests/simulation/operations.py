@@ -28,7 +28,7 @@ class Operations(Delivery):
     def op_catalog(self):
         return [gauge_of(name) for name in MODELS]
 
-    def op_open(self, directory, title):
+    def op_open(self, directory, title, permission):
         agent = self.dsh.create(directory)
         if title:
             agent.append("session/title", {"title": title})

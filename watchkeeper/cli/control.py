@@ -36,6 +36,7 @@ def _limits(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) 
 @click.option("--cwd", type=click.Path(exists=True, file_okay=False, path_type=Path), default=".", metavar="DIR",
               help="Where the session works. Default: here.")  # fmt: skip
 @click.option("--model", metavar="PROVIDER/MODEL", help="The model of this chain. DSH's default stays as it is.")
+@click.option("--permission", metavar="MODE", help="The permission mode of this chain, such as read-only.")
 @click.option("--goal", is_flag=True, help="Make TASK a goal too, which DSH pursues round after round.")
 @click.option("--budget", multiple=True, callback=_limits, metavar="UNIT=N",
               help="This chain's own budget: tokens=N or hours=N. Repeat it for both.")  # fmt: skip

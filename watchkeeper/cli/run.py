@@ -95,7 +95,7 @@ async def _run(home: Home, port: int | None, launcher: Launcher | None, open_bro
                 await _welcome(service, await _connect(service, launcher, open_browser))
                 assert service.tasks
                 service.tasks.start_soon(activity.follow)
-                await _until_ready(service)
+                await _until_ready(service, home)
                 await anyio.sleep_forever()
     finally:
         # The supervisor has ended first, or it would take DSH's exit for a crash.
@@ -155,19 +155,20 @@ async def _welcome(service: Service, connection: Connection) -> None:
         click.echo(safe(line))
 
 
-async def _until_ready(service: Service) -> None:
+async def _until_ready(service: Service, home: Home) -> None:
     """The person may be typing their key into DSH's page at this moment, so nothing here ends the run."""
     told: list[Finding] = []
     while True:
         with suppress(HostUnavailable):
-            if not (obstacles := await service.host.obstacles()):
+            obstacles = await service.host.obstacles(home.root)
+            for obstacle in obstacles:
+                if obstacle not in told:
+                    await show(f"{'Not ready' if obstacle.result == 'problem' else 'Warning'}. {_sentences(obstacle)}")
+            told = obstacles
+            if all(obstacle.result != "problem" for obstacle in obstacles):
                 await service.joined()
                 await show("Watching. Ctrl-C ends it.")
                 return
-            for obstacle in obstacles:
-                if obstacle not in told:
-                    await show(f"Not ready. {_sentences(obstacle)}")
-            told = obstacles
         await anyio.sleep(_ASK_EVERY_S)
 
 

@@ -86,11 +86,11 @@ def _dsh(health: Health | None, obstacles: Sequence[Finding], config: Config | N
         detail = "only a running DSH can say whether it has an API key, a sandbox and all that we use"
         yield Finding("ready", "warning", detail, "Run `watchkeeper doctor` again once `watchkeeper run` has started.")
         return
-    if obstacles:
-        yield from obstacles
-    elif _plain(dsh.version) != _plain(bundled.VERSION):
+    yield from obstacles
+    can_work = all(obstacle.result != "problem" for obstacle in obstacles)
+    if can_work and _plain(dsh.version) != _plain(bundled.VERSION):
         yield Finding("dsh", "warning", f"{dsh.version} has all that we use, but only {bundled.VERSION} is tested")
-    else:
+    elif can_work:
         yield Finding("dsh", "ok", f"{dsh.version}, with all that we use; a new session can work")
     for model in config.policy.other_models if config and dsh.models else ():  # without a key it has none
         if not dsh.models.get(model):

@@ -49,6 +49,7 @@ class _Task(_Body, frozen=True):
     task: str
     directory: str
     model: str | None = None
+    permission: str | None = None
     goal: bool = False
     budget: dict[str, int | float] = {}
     after: str | None = None
@@ -99,7 +100,7 @@ async def health(request: Request) -> Response:
 
 
 async def obstacles(request: Request) -> Response:
-    return json_response(await host_of(request).obstacles())
+    return json_response(await host_of(request).obstacles(home_of(request).root))
 
 
 async def login(request: Request) -> Response:
@@ -119,12 +120,13 @@ async def start(request: Request) -> Response:
     if command := await host.command_in(body.task):
         raise UserError(
             f"{command} is a command of DSH, which `start` does not run, so nothing was started. "
-            "Type it in DSH, or begin the task with another word."
+            "Type it in DSH, use an option such as --permission, or begin the task with another word."
         )
     budget, after = _budget(body.budget), None if body.after is None else _earlier(request, body.after)
     if body.model is not None and body.model not in (known := await host.models()):
         raise UserError(f'DSH has no model "{body.model}". It has: {", ".join(known)}.')
-    session = await supervisor.open_for(body.task, body.directory)
+    permission = (await host.permissions()).choose(body.permission, body.directory, home_of(request).root)
+    session = await supervisor.open_for(body.task, body.directory, permission=permission)
     if body.model:
         await host.perform(session, SelectModel(id="start", model=body.model, expected=None))
     if body.goal:

@@ -24,6 +24,7 @@ from watchkeeper.hosts.dsh.events import Json, SessionEvent
 from watchkeeper.hosts.dsh.gauge import Gauge
 from watchkeeper.hosts.dsh.history import read_history
 from watchkeeper.hosts.dsh.outdated import Standby
+from watchkeeper.hosts.dsh.permissions import Permissions
 from watchkeeper.hosts.dsh.watching import Watching
 from watchkeeper.hosts.link import Connection, Link, Wire, not_connected, pair
 from watchkeeper.passes import Passes
@@ -120,8 +121,8 @@ class DshHost:
         """Whether DSH runs an outdated plugin, and a restart would now cut no turn."""
         return self._standby is not None and await self._standby.is_at_rest()
 
-    async def obstacles(self) -> list[Finding]:
-        return await readiness.obstacles(self._linked())
+    async def obstacles(self, home: Path) -> list[Finding]:
+        return await readiness.obstacles(self._linked(), home)
 
     async def models(self) -> dict[Model, int | None]:
         """DSH's models as they are now."""
@@ -170,12 +171,15 @@ class DshHost:
             raise not_connected("DSH")
         return await effects.perform(self._watching, session, effect)
 
-    async def open_session(self, directory: str, title: str = "") -> str:
+    async def open_session(self, directory: str, title: str = "", permission: str | None = None) -> str:
         if not Path(directory).is_dir():
             raise HostError(f"{directory} is not a directory.")
-        session = await self._current().call("open", str, directory=directory, title=title)
+        session = await self._current().call("open", str, directory=directory, title=title, permission=permission)
         await self.introduce(session)
         return session
+
+    async def permissions(self) -> Permissions:
+        return await self._current().call("permissions", Permissions)
 
     async def presets(self) -> list[str]:
         return await self._current().call("presets", list[str])

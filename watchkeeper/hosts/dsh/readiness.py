@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Iterator
+from pathlib import Path
 
 from actors.host import HostError
+from watchkeeper.hosts.dsh.permissions import Permissions
 from watchkeeper.hosts.link import Connection, Link, Wire
 from watchkeeper.privacy.masking import mask
 from watchkeeper.upkeep.health import Finding
@@ -21,7 +23,7 @@ class _Facts(Wire, frozen=True, kw_only=True):
     model: str
     offered: int
     model_error: str = ""
-    permission: str
+    permissions: Permissions
     sandbox_error: str = ""
 
 
@@ -32,7 +34,7 @@ def too_old(dsh: Connection) -> Finding | None:
     return None
 
 
-async def obstacles(link: Link) -> list[Finding]:
+async def obstacles(link: Link, home: Path) -> list[Finding]:
     """As things stand now. Raises `HostUnavailable`."""
     dsh = link.connection
     if old := too_old(dsh):
@@ -42,7 +44,8 @@ async def obstacles(link: Link) -> list[Finding]:
     if dsh.missing:
         return [Finding("dsh", "problem", f"DSH {dsh.version} lacks {', '.join(dsh.missing)}", _USE_BUNDLED)]
     try:
-        return list(_judged(await link.call("readiness", _Facts)))
+        facts = await link.call("readiness", _Facts)
+        return [*_judged(facts), *facts.permissions.leaks(home)]
     except HostError as error:
         remedy = "Restart DSH, so that it loads the plugin as it is now."
         return [Finding("dsh", "problem", f"DSH cannot say whether it has a key and a sandbox: {error}", remedy)]
@@ -56,6 +59,7 @@ def _judged(facts: _Facts) -> Iterator[Finding]:
         detail = f"DSH has no API key for its default model, {facts.model}"
         yield Finding("key", "problem", detail, "Enter one in DSH's page, or choose another model there.")
     if facts.sandbox_error:
-        detail = f"permission mode {facts.permission} runs no command without a sandbox: {mask(facts.sandbox_error)}"
+        mode = facts.permissions.default
+        detail = f"permission mode {mode} runs no command without a sandbox: {mask(facts.sandbox_error)}"
         remedy = "Install one (on Linux, bubblewrap) and restart DSH, or change the permission in DSH's settings."
         yield Finding("sandbox", "problem", detail, remedy)

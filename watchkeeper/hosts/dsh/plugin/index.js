@@ -13,6 +13,7 @@ import { KEY_CHANGES, Keys } from './keys.js'
 import { Link } from './link.js'
 import { ModelOps } from './models.js'
 import { Notices } from './notices.js'
+import { permissions } from './permissions.js'
 import { Progress } from './progress.js'
 import { PREFIX, proxy } from './proxy.js'
 import { readiness } from './readiness.js'
@@ -130,6 +131,7 @@ export function apply(ctx, config) {
       abortCall: models.abortCall,
       ping: () => true,
       readiness: () => readiness(dsh),
+      permissions: () => permissions(dsh),
       catalog: () => catalog(dsh),
       defaultGauge: () => defaultGauge(dsh),
       loaded: (args) => feed.loaded(args),

@@ -1,6 +1,7 @@
 // Whether a new session could call its model and run a command. No key is read here: DSH looks for it itself.
 import { execFile } from 'node:child_process'
 import { promisify } from 'node:util'
+import { permissions } from './permissions.js'
 import { modelName } from './runtime.js'
 
 const NOTHING = process.platform === 'win32' ? ['cmd', '/c', 'exit', '0'] : ['true']
@@ -27,7 +28,7 @@ export async function readiness(dsh) {
     model: modelName(route),
     offered: models.value?.length ?? 0,
     modelError: models.reason && reason(models.reason),
-    permission,
+    permissions: permissions(dsh),
     sandboxError: sandbox.reason && reason(sandbox.reason),
   }
 }

@@ -22,9 +22,10 @@ export const sessionOps = (ctx, dsh, stops) => ({
     await dsh.workspaceRegistry.create(directory)
   },
 
-  async open({ directory, title }) {
+  async open({ directory, title, permission }) {
     const workspace = await dsh.workspaceRegistry.create(directory)
     const { sessionId } = await dsh.sessionController.create({ workspaceId: workspace.id })
+    if (permission) dsh.permissionPresets.set(dsh.sessions.get(sessionId), permission)
     if (title) await dsh.sessionController.rename({ sessionId, title })
     await dsh.sessions.flush(dsh.sessions.get(sessionId))
     return sessionId
