@@ -1,28 +1,9 @@
 """Real Chromium that can reach nothing but loopback. A test that uses `page` carries the `browser` marker."""
 
-import os
-import shutil
-
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-CHROMIUM = os.environ.get("CHROMIUM") or next(
-    filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None
-)
-NO_CHROMIUM = "No Chromium on PATH. Install it (Debian: apt-get install chromium), or set $CHROMIUM to its program."
-ONLY_LOOPBACK = [
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-quic",
-    "--disable-sync",
-    "--no-proxy-server",
-    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-]
-EVERY_PAGE = """
-// DSH's page does not connect while the browser believes that it is offline.
-Object.defineProperty(navigator, 'onLine', {get: () => true});
-addEventListener('securitypolicyviolation', (e) => console.error(`CSP violation: ${e.violatedDirective}`));
-"""
+from tests.browser.browsers import EVERY_PAGE, launch
 
 expect.set_options(timeout=30_000)  # it only turns a hang into a failure
 
@@ -30,10 +11,8 @@ expect.set_options(timeout=30_000)  # it only turns a hang into a failure
 # Playwright keeps an event loop running in this thread, so it must be gone before the next module's tests.
 @pytest.fixture(scope="module")
 def browser():
-    if not CHROMIUM:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(NO_CHROMIUM)
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=CHROMIUM, args=ONLY_LOOPBACK)
+        yield launch(playwright, "chromium")
 
 
 @pytest.fixture

@@ -13,6 +13,7 @@ from tests.e2e.product import QUICK, Product
 from tests.e2e.scenes import FULL, begin, being_briefed, busy, heard, held, last_request, note, summary
 from tests.lab import until
 from watchkeeper.demo.model import Reply, ToolCall, bash
+from watchkeeper.explain.phrases import short_id
 
 pytestmark = pytest.mark.dsh
 
@@ -100,7 +101,8 @@ def test_the_brief_call_extends_the_last_request_and_the_ledger_has_the_state_of
     brief = last_request(product, successor).user_text
     assert "| [in-progress] Mend the build" in brief and "| broken [masked]" in brief and key not in brief
     assert "Carry on from where it stopped" in brief
-    until(lambda: successor in notices(product, session) and session in notices(product, successor))
+    until(lambda: short_id(successor) in notices(product, session))
+    until(lambda: short_id(session) in notices(product, successor))
 
 
 def test_a_finished_turn_spends_nothing_until_the_next_message_which_the_successor_answers(product):

@@ -53,6 +53,12 @@ def test_no_sentence_names_a_host(in_source):
     assert ENGLISH.of("")("{host} is connected.") == "DSH is connected."
 
 
+def test_chinese_has_one_word_for_resume():
+    outside_a_command = re.compile(r"(?<!watchkeeper )(?<!/goal )\b[Rr]esum")
+    about_it = [each for each in catalogue_of("zh") if outside_a_command.search(str(each.id))]
+    assert about_it and [each.id for each in about_it if "恢复" not in str(each.string)] == []
+
+
 def test_plurals_follow_the_language():
     said = [say.plural("{number:,} step", "{number:,} steps", n) for say in (ENGLISH, CHINESE) for n in (1, 2000)]
     assert said == ["1 step", "2,000 steps", "1 步", "2,000 步"]

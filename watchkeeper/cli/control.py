@@ -7,10 +7,11 @@ import click
 import msgspec
 
 from watchkeeper.cli import api
-from watchkeeper.cli.output import complete_session, json_option, print_json, safe, short_id
+from watchkeeper.cli.output import complete_session, json_option, print_json, safe
 from watchkeeper.cli.status import need_text
 from watchkeeper.cli.wait import timeout_option, wait_and_exit
 from watchkeeper.errors import UserError
+from watchkeeper.explain.phrases import short_id
 from watchkeeper.explain.status import Need
 
 _WITH_DSH_STARTING_S = 150

@@ -11,8 +11,9 @@ from actors.supervisor import Supervisor
 from machines.events.codec import KINDS
 from machines.events.decisions import Moved
 from machines.events.inputs import TurnStarted
-from watchkeeper.cli.output import local_time, safe, short_id
+from watchkeeper.cli.output import local_time, safe
 from watchkeeper.explain.activity import ACTIVITY_KINDS, Narrator
+from watchkeeper.explain.phrases import short_id
 
 _PRINT_EVERY_S = 0.2
 # These only repeat the line beside them. `log` has them.

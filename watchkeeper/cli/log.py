@@ -17,9 +17,9 @@ from watchkeeper.cli.output import (
     open_reader,
     print_json,
     safe,
-    short_id,
 )
 from watchkeeper.explain.activity import ACTIVITY_KINDS, Entry, Narrator
+from watchkeeper.explain.phrases import short_id
 
 _LATEST = 200
 _POLL_S = 0.2

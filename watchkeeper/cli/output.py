@@ -13,7 +13,8 @@ import click
 from actors.clock import now_ms
 from eventstore.errors import StorageError
 from eventstore.lines import UNSAFE, json_line
-from eventstore.reader import IMPORTED, Reader
+from eventstore.reader import Reader
+from watchkeeper.explain.phrases import short_id
 from watchkeeper.home import Endpoint, Home
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, one object a line.")
@@ -104,13 +105,6 @@ def complete_session(ctx: click.Context, param: click.Parameter, typed: str) -> 
         names = (name for row in reader.sessions(limit=500) for name in (row.session, short_id(row.session)))
         return [name for name in dict.fromkeys(names) if name.startswith(typed)]
     return []
-
-
-def short_id(session: str) -> str:
-    """Enough of an id to type as SESSION."""
-    if not session.startswith("session-"):
-        return session
-    return session.removeprefix("session-").removesuffix(IMPORTED)[:8] + IMPORTED * session.endswith(IMPORTED)
 
 
 def supervisor_runs(home: Home | None = None) -> bool:

@@ -13,12 +13,11 @@ from watchkeeper.cli.output import (
     open_reader,
     print_json,
     safe,
-    short_id,
     supervisor_runs,
 )
 from watchkeeper.cli.status import need_text
 from watchkeeper.explain.gaps import Gap
-from watchkeeper.explain.phrases import count, duration, excerpt
+from watchkeeper.explain.phrases import count, duration, excerpt, short_id
 from watchkeeper.explain.report import ChainReport, Report, report_of
 
 

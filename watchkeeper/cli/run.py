@@ -20,8 +20,9 @@ from machines.policy.handoff_point import limit_for
 from machines.policy.settings import Handoff
 from machines.vocabulary import Capacity
 from watchkeeper.cli.live import Activity, show
-from watchkeeper.cli.output import safe, short_id
+from watchkeeper.cli.output import safe
 from watchkeeper.errors import UserError
+from watchkeeper.explain.phrases import short_id
 from watchkeeper.home import Home
 from watchkeeper.hosts.dsh.host import Connection
 from watchkeeper.hosts.dsh.launcher import Launcher

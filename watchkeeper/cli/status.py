@@ -9,12 +9,11 @@ from watchkeeper.cli.output import (
     open_reader,
     print_json_lines,
     safe,
-    short_id,
     supervisor_runs,
     table_lines,
 )
 from watchkeeper.explain.activity import LIMIT_SOURCES
-from watchkeeper.explain.phrases import excerpt, fullness
+from watchkeeper.explain.phrases import excerpt, fullness, short_id
 from watchkeeper.explain.status import Need, Status, overview, status_of
 from watchkeeper.locales import ENGLISH
 

@@ -21,10 +21,10 @@ from watchkeeper.cli.output import (
     print_json,
     print_json_lines,
     safe,
-    short_id,
 )
 from watchkeeper.errors import UserError
 from watchkeeper.explain.notes import Note, notes_of
+from watchkeeper.explain.phrases import short_id
 from watchkeeper.home import Home
 
 _CHUNK_BYTES = 2**20

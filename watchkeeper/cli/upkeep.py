@@ -16,10 +16,9 @@ from watchkeeper.cli.output import (
     print_json,
     print_json_lines,
     safe,
-    short_id,
     supervisor_runs,
 )
-from watchkeeper.explain.phrases import count
+from watchkeeper.explain.phrases import count, short_id
 from watchkeeper.home import Home
 from watchkeeper.upkeep import backup as backups
 from watchkeeper.upkeep import forget as forgetting

@@ -8,8 +8,9 @@ import click
 import msgspec
 
 from watchkeeper.cli import api
-from watchkeeper.cli.output import DURATION, complete_session, json_option, print_json, safe, short_id
+from watchkeeper.cli.output import DURATION, complete_session, json_option, print_json, safe
 from watchkeeper.cli.status import need_text
+from watchkeeper.explain.phrases import short_id
 from watchkeeper.explain.status import Need
 
 EXIT_CODES = {"done": 0, "unfinished": 3, "needs-you": 4, "cancelled": 5, "timeout": 124}

@@ -41,6 +41,8 @@ def line_of(state: State, say: Say) -> Line:
         return Line("watching", say("watching"))
     if coming.kind == "return-model" and (fallback := state.chain.fallback):
         return Line("fallback", say("on {model}", model=_short(fallback.tried[-1])), "warning")
+    if coming.kind == "handoff" and state.at_rest:
+        return Line("handoff-due", coming.text)
     text = coming.text.replace(coming.model, _short(coming.model)) if coming.model else coming.text
     return Line(coming.kind, text, "warning" if coming.due else "busy", coming.due)
 

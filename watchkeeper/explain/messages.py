@@ -13,7 +13,7 @@ from machines.turn import Asking
 from machines.vocabulary import Carried, News, Resume
 from watchkeeper.explain.actions import ACTIONS
 from watchkeeper.explain.outcomes import shortfall_notice
-from watchkeeper.explain.phrases import duration
+from watchkeeper.explain.phrases import duration, short_id
 from watchkeeper.explain.reasons import reason_text
 from watchkeeper.explain.stops import stop_text, way_out
 from watchkeeper.locales import Say
@@ -90,8 +90,8 @@ class Messages:
             case "handed-off":
                 return _handed_off(state, say)
             case "inherited":
-                template = say("This session takes over after a handoff, with a brief. It follows {session}.")
-                return template.format(session=state.predecessor)
+                template = say('This session takes over from "{title}" ({session}), with a brief.')
+                return template.format(title=predecessor_title(state), session=short_id(state.predecessor or ""))
             case "host-down":
                 return say("{host} was down for a while in the middle of this session's work.")
 
@@ -125,12 +125,16 @@ def language_written(title: str) -> str:
     return "zh" if characters >= max(words, 1) and not re.search("[\u3040-\u30ff]", title) else "en"
 
 
+def predecessor_title(state: State) -> str:
+    place = len(state.chain.earlier)
+    return numbered(state.first_title, place) if place > 1 else state.first_title
+
+
 def _handed_off(state: State, say: Say) -> str:
     assert isinstance(state.current, states.HandedOff)
     carried, title = state.current.carried, numbered(state.first_title, len(state.chain.earlier) + 2)
-    sentences = [
-        say('Handed off. Messages sent here go to "{title}" ({session}).', title=title, session=state.successor)
-    ]
+    successor = short_id(state.successor or "")
+    sentences = [say('Handed off. Messages sent here go to "{title}" ({session}).', title=title, session=successor)]
     if not state.current.summarised:
         sentences.append(say("The model wrote no summary, so the brief is the ledger alone."))
     sentences += cuts_to_fit(carried, say)

@@ -1,5 +1,6 @@
-"""Amounts in words."""
+"""Amounts and ids, as a person reads them."""
 
+from eventstore.reader import IMPORTED
 from watchkeeper.locales import ENGLISH, N_, Say
 
 _UNITS = ((N_("d"), 86_400), (N_("h"), 3600), (N_("min"), 60), (N_("s"), 1))
@@ -35,3 +36,10 @@ def fullness(used: int | None, window: int | None, say: Say = ENGLISH) -> str:
 def excerpt(text: str, length: int = 120) -> str:
     line = " ".join(text[: length * 20].split())
     return line if len(line) <= length else f"{line[: length - 1]}…"
+
+
+def short_id(session: str) -> str:
+    """Enough of an id to type as SESSION."""
+    if not session.startswith("session-"):
+        return session
+    return session.removeprefix("session-").removesuffix(IMPORTED)[:8] + IMPORTED * session.endswith(IMPORTED)

@@ -16,7 +16,7 @@ from machines.turn import Asking, Starting
 from machines.vocabulary import ON_ITS_WAY, Phase
 from watchkeeper.explain.activity import WAITS
 from watchkeeper.explain.outcomes import awaited_text, awaits_background, outcome_of, shortfall_text
-from watchkeeper.explain.phrases import duration
+from watchkeeper.explain.phrases import duration, short_id
 from watchkeeper.explain.stops import stop_text, way_out
 from watchkeeper.locales import ENGLISH, Say
 
@@ -137,6 +137,8 @@ def next_action(state: State, when_is: Callable[[int], str], say: Say) -> NextAc
         if briefing.brief:
             return NextAction("successor", say("making the successor"))
         return NextAction("brief", say("writing the brief"))
+    if state.at_rest and not state.asked_handoff and _hands_off_unasked(state):
+        return NextAction("handoff", say("due for a handoff at its next turn"))
     if state.asked_handoff or _hands_off_unasked(state):
         gate = state.abilities.gate
         return NextAction(
@@ -147,7 +149,7 @@ def next_action(state: State, when_is: Callable[[int], str], say: Say) -> NextAc
             return NextAction("resume", say("resuming"))
         return NextAction("start", say("starting a turn"))
     if state.held and not state.halted:
-        return NextAction("start", say("starting once {session} has finished", session=state.held.after))
+        return NextAction("start", say("starting once {session} has finished", session=short_id(state.held.after)))
     if state.phase == "compacting":
         return NextAction("compact", say("compacting the history"))
     if state.phase == "failed" and state.paused:

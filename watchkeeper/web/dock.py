@@ -13,13 +13,15 @@ from starlette.routing import Route
 from actors.supervisor import Supervisor
 from machines.events.decisions import Declined
 from machines.events.inputs import HandoffAsked
+from machines.folding import in_meter
 from machines.outcome import RESUMABLE, shortfall
 from machines.policy.handoff_point import hands_off_at_point, limit_of
 from machines.session.decide import decide
 from machines.state import State
-from machines.vocabulary import ON_ITS_WAY, Attachment, NoteStatus
+from machines.vocabulary import ON_ITS_WAY, Attachment, Capacity, Model, NoteStatus
 from watchkeeper.explain import notes as explained
 from watchkeeper.explain.line import Line, line_of
+from watchkeeper.explain.messages import predecessor_title
 from watchkeeper.explain.reasons import reason_text
 from watchkeeper.locales import Say
 from watchkeeper.notes.checks import MAX_FILE_BYTES, MAX_FILES, file_too_large, too_many_files
@@ -29,6 +31,7 @@ Action = Literal["handoff", "retry-handoff", "cancel-handoff", "retry-now", "res
 
 HISTORY_LENGTH = 20
 _COALESCE_S = 0.1
+_BEAT_S = 1  # the page takes a silent stream for a frozen supervisor
 _YELLOW_FROM, _RED_FROM = 0.7, 0.9  # of the handoff point
 _CANCELLABLE: tuple[NoteStatus, ...] = ("pending", "delivered", "unread")
 
@@ -46,12 +49,18 @@ class Meter(Struct, frozen=True):
     auto_handoff: bool = False
 
 
+class Earlier(Struct, frozen=True):
+    session: str
+    title: str
+
+
 class View(Struct, frozen=True, kw_only=True):
     line: Line
     watched: bool = False
     working: bool = False
     meter: Meter = Meter()
     actions: tuple[Action, ...] = ()
+    predecessor: Earlier | None = None
     successor: str | None = None  # the chain's live end, if that is another session
     inherits: tuple[str, ...] = ()  # the sessions whose drafts belong here now
 
@@ -70,10 +79,20 @@ def bands_of(point: int) -> tuple[Band, ...]:
 
 
 def meter_of(state: State) -> Meter:
-    limit, used, window = limit_of(state), state.meter.used_tokens, state.meter.capacity.window
-    if limit is None:
-        return Meter(used, window)
-    return Meter(used, window, limit.tokens, bands_of(limit.tokens), hands_off_at_point(state))
+    """The colours lead up to whatever ends this context: the handoff, or else the host's compaction or the window."""
+    limit, capacity, auto = limit_of(state), state.meter.capacity, hands_off_at_point(state)
+    point = limit.tokens if limit else None
+    end = point if point and auto else capacity.compaction_point or capacity.window
+    return Meter(state.meter.used_tokens or None, capacity.window, point, bands_of(end) if end else (), auto)
+
+
+def _on_model(state: State, model: Model, declared: Capacity | None) -> State:
+    """As its next step will find it. The meter has the capacity of the last step's model until then."""
+    if declared is None:
+        return state
+    capacity = state.chain.corrected(model, declared)
+    same = (model, capacity.window) == (state.meter.model, state.meter.capacity.window)
+    return state if same else in_meter(state, model=model, capacity=capacity)
 
 
 def actions_of(state: State, now: int) -> tuple[Action, ...]:
@@ -92,7 +111,7 @@ def actions_of(state: State, now: int) -> tuple[Action, ...]:
     return tuple(actions)
 
 
-def view_of(supervisor: Supervisor, session: str, say: Say) -> View:
+def view_of(supervisor: Supervisor, session: str, model: Model, say: Say) -> View:
     state, now = supervisor.state(session), supervisor.now()
     if state is None or state.imported:
         return View(line=Line("unwatched", say("not watched yet")), actions=("handoff",))
@@ -104,8 +123,9 @@ def view_of(supervisor: Supervisor, session: str, say: Say) -> View:
         else line_of(state, say),
         watched=True,
         working=state.working,
-        meter=meter_of(state),
+        meter=meter_of(_on_model(state, model, supervisor.host(state.host).capacity_of(model))),
         actions=actions_of(state, now),
+        predecessor=Earlier(state.predecessor, predecessor_title(state)) if state.predecessor else None,
         successor=live_end if live_end != session else None,
         inherits=tuple(old for old in state.chain.earlier if supervisor.live_end(old) == session),
     )
@@ -124,11 +144,17 @@ def _event(name: str, value: object) -> bytes:
     return b"event: %b\ndata: %b\n\n" % (name.encode(), msgspec.json.encode(value))
 
 
-async def _next_change(supervisor: Supervisor, last_id: int, was_broken: bool) -> None:
-    await supervisor.until(lambda: (supervisor.last_id, bool(supervisor.storage_error)) != (last_id, was_broken))
+def _version(supervisor: Supervisor) -> tuple[int, bool]:
+    return supervisor.last_id, bool(supervisor.storage_error)
 
 
-async def _events(supervisor: Supervisor, session: str, say: Say) -> AsyncIterator[bytes]:
+async def _changes_by(deadline: float, supervisor: Supervisor, version: tuple[int, bool]) -> bool:
+    with anyio.CancelScope(deadline=deadline):
+        await supervisor.until(lambda: _version(supervisor) != version)
+    return anyio.current_time() < deadline
+
+
+async def _events(supervisor: Supervisor, session: str, model: Model, say: Say) -> AsyncIterator[bytes]:
     # The page refuses such files with these words, since a browser reads no answer until it has sent the whole upload.
     limits = {
         "file_bytes": MAX_FILE_BYTES,
@@ -139,25 +165,28 @@ async def _events(supervisor: Supervisor, session: str, say: Say) -> AsyncIterat
     yield _event("hello", {"now": supervisor.now(), "limits": limits})
     sent: dict[str, object] = {}
     seen: object = None
+    beat_at = anyio.current_time() + _BEAT_S
     while True:
-        last_id, broken = supervisor.last_id, bool(supervisor.storage_error)
-        states = supervisor.state(session), supervisor.state(supervisor.live_end(session)), broken
+        version = _version(supervisor)
+        states = supervisor.state(session), supervisor.state(supervisor.live_end(session)), version[1]
         if states != seen:
             seen = states
             notes = history_of(explained.notes_of(supervisor.log.reader, session, say))
-            parts = {"notes": notes, "view": view_of(supervisor, session, say)}
+            parts = {"notes": notes, "view": view_of(supervisor, session, model, say)}
             for name, part in parts.items():
                 if sent.get(name) != part:
                     yield _event(name, part)
             sent = parts
         await anyio.sleep(_COALESCE_S)
-        await _next_change(supervisor, last_id, broken)
+        while not await _changes_by(beat_at, supervisor, version):
+            yield _event("beat", None)
+            beat_at = anyio.current_time() + _BEAT_S
 
 
 async def stream(request: Request) -> Response:
     """The path has DSH's exact id, which the log may not know yet."""
-    say = say_of(request)
-    events = _events(supervisor_of(request), request.path_params["session"], say)
+    model = request.query_params.get("model", "")
+    events = _events(supervisor_of(request), request.path_params["session"], model, say_of(request))
     return StreamingResponse(events, media_type="text/event-stream")
 
 

@@ -19,7 +19,7 @@ from machines.events.codec import kind_of
 from machines.events.system import PolicyLoaded, PolicyRejected
 from watchkeeper.errors import UserError
 from watchkeeper.explain.activity import Narrator, sentence
-from watchkeeper.explain.phrases import duration
+from watchkeeper.explain.phrases import duration, short_id
 from watchkeeper.explain.status import NextAction
 from watchkeeper.locales import LANGUAGES, Say, language_of
 from watchkeeper.web.context import home_of, supervisor_of
@@ -130,7 +130,7 @@ TEMPLATES.filters.update(
     short=_short_amount,
     commas="{:,}".format,
     percent="{:.1%}".format,
-    short_id=lambda session: session.removeprefix("session-")[:8],
+    short_id=short_id,
 )
 
 

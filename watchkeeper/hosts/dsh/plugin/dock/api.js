@@ -3,16 +3,18 @@ import { language } from './dsh.js'
 import { t } from './strings.js'
 
 export const RECONNECT_MS = 2000
+const ANSWER_MS = 15_000
 
 export const url = (path, query = {}) =>
   new URL(`../watchkeeper/${path}?${new URLSearchParams({ lang: language(), ...query })}`, import.meta.url).href
 
 export const sessionPath = (session) => `sessions/${encodeURIComponent(session)}`
 
-const failure = (answer) => new Error(answer?.error ?? t('{host} did not answer.'))
+const failure = (answer) => new Error(answer?.error ?? t('There was no answer.'))
 
 async function ask(path, options) {
-  const response = await fetch(url(`api/${path}`), options).catch(() => undefined)
+  const signal = AbortSignal.timeout(ANSWER_MS)
+  const response = await fetch(url(`api/${path}`), { signal, ...options }).catch(() => undefined)
   if (!response?.ok) throw failure(await response?.json().catch(() => undefined))
   return response
 }
@@ -23,6 +25,10 @@ export async function command(session, path, body = {}) {
 }
 
 export const health = () => ask('health')
+
+/** DSH serves this file without the supervisor. */
+export const hostAnswers = () =>
+  fetch(import.meta.url, { method: 'HEAD', signal: AbortSignal.timeout(RECONNECT_MS) }).then(({ ok }) => ok, () => false)
 
 export async function download({ digest, name }) {
   const blob = await (await ask(`attachments/${digest}`)).blob()

@@ -34,6 +34,11 @@ export function usePressure({ useProjection }) {
   return { used: pressure?.projectedTokens ?? pressure?.pressureTokens, window: pressure?.contextWindow }
 }
 
+export function useNextModel({ useProjection }) {
+  const next = useProjection?.('modelSelection')?.next
+  return next ? `${next.provider}/${next.model}` : ''
+}
+
 export const useIsSubagent = ({ useSession }) => useSession?.((session) => Boolean(session?.subagent)) ?? false
 
 export const useIsRunning = ({ useSession }) => useSession?.((session) => Boolean(session?.running)) ?? false

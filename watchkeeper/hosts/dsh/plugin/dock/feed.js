@@ -1,13 +1,18 @@
 // One session's view, as the supervisor streams it. The pill and the box share the stream.
-import { RECONNECT_MS, sessionPath, url } from './api.js'
+import { RECONNECT_MS, hostAnswers, sessionPath, url } from './api.js'
 import { watchPage } from './dsh.js'
 import { Store, perSession } from './store.js'
 
+// The stream beats every second.
+const SILENCE_MS = 5000
+
+/** `link` is 'connecting', 'up', 'down', 'silent' or 'no-host'. Unless it is up, the rest is the last that was heard. */
 const UNKNOWN = { link: 'connecting', view: null, notes: [], limits: null, clockAhead: 0 }
 
 class Feed extends Store {
   #source
-  #retry
+  #timer
+  #model = ''
 
   constructor(session) {
     super(UNKNOWN)
@@ -16,30 +21,53 @@ class Feed extends Store {
     watchPage(() => this.audienceChanged())
   }
 
+  /** The model of the session's next request, which the supervisor hears of only when that is made. */
+  measureFor(model) {
+    this.#model = model
+    this.audienceChanged()
+  }
+
   // A browser has six connections to DSH for all its tabs, so a hidden tab holds none.
   audienceChanged() {
     if (!this.listeners.size) this.value = UNKNOWN
-    // The address names the language, so a change of language makes a new stream.
-    const wanted = this.listeners.size && !document.hidden ? url(`api/${sessionPath(this.session)}/dock`) : undefined
+    const address = url(`api/${sessionPath(this.session)}/dock`, { model: this.#model })
+    const wanted = this.listeners.size && !document.hidden ? address : undefined
     if (wanted === this.#source?.url) return
-    clearTimeout(this.#retry)
+    clearTimeout(this.#timer)
     this.#source?.close()
     this.#source = undefined
     if (wanted) this.#connect(wanted)
   }
 
+  #after(ms, act) {
+    clearTimeout(this.#timer)
+    this.#timer = setTimeout(act, ms)
+  }
+
   #connect(address) {
     const source = (this.#source = new EventSource(address))
-    const on = (name, changes) => source.addEventListener(name, ({ data }) => this.set(changes(JSON.parse(data))))
+    const expectMore = () => this.#after(SILENCE_MS, () => this.#lost(source, 'silent'))
+    const on = (name, changes) =>
+      source.addEventListener(name, ({ data }) => {
+        expectMore()
+        this.set(changes(JSON.parse(data)))
+      })
     on('hello', ({ now, limits }) => ({ limits, clockAhead: Date.now() - now }))
     on('notes', (notes) => ({ notes }))
     on('view', (view) => ({ view, link: 'up' }))
-    // An EventSource never tries again after the proxy's 503.
-    source.onerror = () => {
-      source.close()
-      this.#retry = setTimeout(() => this.#connect(address), RECONNECT_MS)
-      this.set({ link: 'down', view: null })
-    }
+    source.addEventListener('beat', expectMore)
+    source.onerror = () => this.#lost(source, 'down')
+    expectMore()
+  }
+
+  // An EventSource never tries again after the proxy's 503.
+  async #lost(source, how) {
+    source.close()
+    clearTimeout(this.#timer)
+    const link = (await hostAnswers()) ? how : 'no-host'
+    if (source !== this.#source) return
+    this.#after(RECONNECT_MS, () => this.#connect(source.url))
+    this.set({ link })
   }
 }
 

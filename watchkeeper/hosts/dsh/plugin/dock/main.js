@@ -1,5 +1,6 @@
 // Puts the dock's three parts into DSH's slots.
 import { Box } from './box.js'
+import { clickListeners } from './clicks.js'
 import { React, h, useIsSubagent, useLook } from './dsh.js'
 import { Pill } from './pill.js'
 import { Settings } from './settings.js'
@@ -30,6 +31,10 @@ export async function mount(ctx) {
   const styles = Object.assign(document.createElement('link'), { rel: 'stylesheet', href })
   await new Promise((onload, onerror) => document.head.append(Object.assign(styles, { onload, onerror })))
   ctx.effect(() => () => styles.remove())
+  for (const [type, listener] of Object.entries(clickListeners)) {
+    addEventListener(type, listener, true)
+    ctx.effect(() => () => removeEventListener(type, listener, true))
+  }
 
   const fill = (name, Part, options) =>
     ctx.slots.inject(name, () => ctx.slots.register({ name, id: 'watchkeeper', ...options }, guarded(Part)))

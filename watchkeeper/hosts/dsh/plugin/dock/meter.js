@@ -3,9 +3,10 @@ import { h } from './dsh.js'
 import { t } from './strings.js'
 
 export function Meter({ meter, pressure }) {
-  const used = pressure.used ?? meter?.used_tokens
-  const size = pressure.window ?? meter?.window_tokens
-  if (used == null) return null
+  // A provider that reports no usage is metered as 0.
+  const used = pressure.used || meter?.used_tokens
+  const size = meter?.window_tokens ?? pressure.window
+  if (!used) return null
   const tokens = (count) => count.toLocaleString('en')
   if (!size) return h('span', { className: 'wk-meter' }, t('{amount} tokens', { amount: tokens(used) }))
 

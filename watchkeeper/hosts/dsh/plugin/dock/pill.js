@@ -2,7 +2,7 @@
 import { command, sessionPath, url } from './api.js'
 import { useUncleared } from './cleared.js'
 import { draftOf } from './draft.js'
-import { React, h, openSession, usePressure } from './dsh.js'
+import { React, h, openSession, useNextModel, usePressure } from './dsh.js'
 import { feedOf } from './feed.js'
 import { Meter } from './meter.js'
 import { useStore } from './store.js'
@@ -10,12 +10,18 @@ import { N_, fill, t } from './strings.js'
 import { Icon, Problem, TextButton } from './widgets.js'
 
 const ARMED_MS = 4000
+const OUTAGES = {
+  down: N_('watchkeeper is not running'),
+  silent: N_('watchkeeper is not answering'),
+  'no-host': N_('no connection to {host}'),
+}
 const HINTS = {
   down: N_('watchkeeper is not running, so sessions are not supervised. Start it with: watchkeeper run'),
+  silent: N_('Its process is suspended or stuck, so sessions are not supervised.'),
   unwatched: N_('watchkeeper takes this session on at its next turn.'),
 }
+// A state has at most one of these.
 const ACTIONS = {
-  handoff: { path: 'handoff', label: N_('Hand off now') },
   'retry-handoff': { path: 'handoff', label: N_('Retry') },
   'cancel-handoff': { path: 'handoff/cancel', label: N_('Call off') },
   'retry-now': { path: 'resume', label: N_('Retry now') },
@@ -56,19 +62,22 @@ function StateLine({ line, clockAhead, href }) {
   )
 }
 
-function HandOff({ act }) {
+function HandOff({ act, disabled }) {
   const [armed, setArmed] = React.useState(false)
   const disarm = () => setArmed(false)
+  React.useEffect(disarm, [disabled])
   React.useEffect(() => {
     const timer = armed ? setTimeout(disarm, ARMED_MS) : undefined
     return () => clearTimeout(timer)
   }, [armed])
+  const [label, confirm] = [t('Hand off now'), t('Click to confirm')]
   return h(
     TextButton,
     {
       className: armed ? 'wk-armed' : '',
       title: t('Write a brief and carry on in a fresh session'),
       'aria-live': 'polite',
+      disabled,
       onBlur: disarm,
       onKeyDown: ({ key }) => key === 'Escape' && disarm(),
       onClick() {
@@ -77,55 +86,65 @@ function HandOff({ act }) {
       },
     },
     h(Icon, { name: 'Branch' }),
-    armed ? t('Click to confirm') : t(ACTIONS.handoff.label),
+    h('span', { className: 'wk-steady', 'data-other': armed ? label : confirm }, armed ? confirm : label),
   )
 }
 
-function NotesButton({ draft, notes }) {
+function NotesButton({ draft, disabled }) {
   const { historyOpen } = useStore(draft)
-  const unread = notes.filter(({ status }) => status === 'unread').length
-  return h(
-    TextButton,
-    {
-      className: unread ? 'wk-attention' : '',
-      'aria-expanded': historyOpen,
-      onClick: () => draft.set({ historyOpen: !historyOpen }),
-    },
-    h(Icon, { name: 'ListPen' }),
-    unread ? t('Notes, {unread} unread', { unread }) : t('Notes'),
-  )
+  const onClick = () => draft.set({ historyOpen: !historyOpen })
+  return h(TextButton, { disabled, 'aria-expanded': historyOpen, onClick }, h(Icon, { name: 'ListPen' }), t('Notes'))
 }
 
 export function Pill(props) {
   const { sessionId, look } = props
-  const { link, view, notes, clockAhead } = useStore(feedOf(sessionId))
+  const feed = feedOf(sessionId)
+  const model = useNextModel(props)
+  React.useLayoutEffect(() => feed.measureFor(model), [model])
+  const { link, view: lastView, notes, clockAhead } = useStore(feed)
+  const view = link === 'up' ? lastView : null
   const uncleared = useUncleared(notes)
   const pressure = usePressure(props)
-  const [failed, setFailed] = React.useState(null)
-  const line = link === 'down' ? { kind: 'down', tone: 'warning', text: t('watchkeeper is not running') } : view?.line
-  React.useEffect(() => setFailed(null), [line?.kind])
+  const [problem, setProblem] = React.useState(null)
+  const line = OUTAGES[link] ? { kind: link, tone: 'warning', text: t(OUTAGES[link]) } : view?.line
+  React.useEffect(() => setProblem(null), [line?.kind])
 
-  function act(action) {
-    setFailed(null)
-    command(sessionId, ACTIONS[action].path).catch(({ message }) => setFailed({ message, action }))
+  function act(path) {
+    setProblem(null)
+    command(sessionId, path).catch(({ message }) => setProblem(message))
   }
-  const button = (action) =>
-    action === 'handoff'
-      ? h(HandOff, { key: action, act: () => act(action) })
-      : h(TextButton, { key: action, className: 'wk-primary', onClick: () => act(action) }, t(ACTIONS[action].label))
-  const follow = () => openSession(view.successor) || setFailed({ message: t('This {host} cannot be switched from here. Choose the successor in the sidebar.') })
-  const retry = failed?.action && h(TextButton, { onClick: () => act(failed.action) }, t('Retry'))
+  const open = (session) => openSession(session) || setProblem(t('This {host} cannot be switched from here. Choose the session in the sidebar.'))
+  const action = view?.actions.map((name) => ACTIONS[name]).find(Boolean)
+  const main = view?.successor
+    ? { children: t('Open the successor'), onClick: () => open(view.successor) }
+    : action && { children: t(action.label), onClick: () => act(action.path) }
+  const earlier = view?.predecessor
   const href = view?.watched && `${url(sessionPath(sessionId), look)}#why`
 
+  // The pill stands on the window's lower edge. What comes and goes is above or left of the buttons, and moves none.
   return h(
     'div',
     { className: 'wk wk-pill', role: 'group', 'aria-label': 'watchkeeper' },
-    h(Meter, { meter: view?.meter, pressure }),
-    line && h(StateLine, { line, clockAhead, href }),
-    view?.successor && h(TextButton, { className: 'wk-primary', onClick: follow }, t('Open the successor')),
-    view?.actions.map(button),
-    uncleared.length > 0 && h(NotesButton, { draft: draftOf(sessionId), notes: uncleared }),
     line?.detail && h(Problem, null, line.detail),
-    failed && h(Problem, null, failed.message, retry),
+    problem && h(Problem, null, problem),
+    h(
+      'span',
+      { className: 'wk-facts' },
+      earlier &&
+        h(
+          TextButton,
+          { className: 'wk-earlier', title: t('Open the session before this one'), onClick: () => open(earlier.session) },
+          h('span', { className: 'wk-clipped' }, t('after "{title}"', earlier)),
+        ),
+      h(Meter, { meter: view?.meter, pressure }),
+      line && h(StateLine, { line, clockAhead, href }),
+    ),
+    h(
+      'span',
+      { className: 'wk-controls' },
+      main && h(TextButton, { className: 'wk-primary', ...main }),
+      h(NotesButton, { draft: draftOf(sessionId), disabled: !uncleared.length }),
+      h(HandOff, { act: () => act('handoff'), disabled: !view?.actions.includes('handoff') }),
+    ),
   )
 }

@@ -6,8 +6,15 @@ const iconNamed = (name) => icons[`Icon${name}OutlineRegular`]
 export const Icon = ({ name, size = 14 }) =>
   h('span', { className: 'wk-icon', 'aria-hidden': true }, iconNamed(name) && h(iconNamed(name), { size }))
 
-export const TextButton = ({ className = '', ...props }) =>
-  h('button', { type: 'button', className: `wk-button ${className}`, ...props })
+// A button with the `disabled` attribute would drop the keyboard's focus.
+export const TextButton = ({ className = '', disabled, onClick, ...props }) =>
+  h('button', {
+    type: 'button',
+    className: `wk-button ${className}`,
+    'aria-disabled': disabled,
+    onClick: disabled ? undefined : onClick,
+    ...props,
+  })
 
 export function IconButton({ icon, label, className = '', ...props }) {
   if (!iconNamed(icon)) return h(TextButton, props, label)
