@@ -5,7 +5,7 @@ from typing import Literal, Protocol
 from msgspec import Struct
 
 from machines.effects import HostEffect
-from machines.events.inputs import Observation, Outcome, StepAsked, Windows
+from machines.events.inputs import Observation, Outcome, StepAsked, SubagentAsked, Windows
 from machines.policy.settings import Policy
 from machines.vocabulary import Abilities, Capacity, Model
 
@@ -44,7 +44,8 @@ class Watcher(Protocol):
     After each connection the host catches up, from their cursors, on the `unsettled` sessions, on those that it has
     loaded, and on those that have changed since `watched_until`. It ends each with `Rejoined`, and then calls `joined`.
     Any other session is caught up in the same way when it next stirs. One with no cursor gets `SessionSeen`, its last
-    turn if that began after `watched_until`, and `Rejoined`. Subagents are never reported.
+    turn if that began after `watched_until`, and `Rejoined`. Of subagents, only `Spent` and `SubagentAsked` are
+    reported, as their chain's.
     """
 
     def unsettled(self) -> list[str]:
@@ -59,7 +60,7 @@ class Watcher(Protocol):
     async def observe(self, session: str, observation: Observation) -> None:
         """Take observations in the order that they happened. Waits only while that session's mailbox is full."""
 
-    async def gate(self, session: str, question: StepAsked) -> Verdict:
+    async def gate(self, session: str, question: StepAsked | SubagentAsked) -> Verdict:
         """What becomes of the step. Call it after `observe` has had all that came before the step. Never raises.
 
         A held step keeps its messages in the inbox, disarms the goal and ends the turn as "blocked". The steps that the

@@ -12,6 +12,7 @@ from actors.alerts import Alerter, OwnAlerts
 from actors.briefs import Briefs
 from actors.clock import now_ms
 from actors.committer import Committer
+from actors.day import DayTally
 from actors.host import Host
 from actors.host_alarm import HostAlarm
 from actors.privacy import ChainSecrets, Privacy
@@ -83,12 +84,14 @@ class Supervisor:
         self._timers = Timers(now, self._wake, committer.check_clock)
         alerts = OwnAlerts(committer, self.alert, words)
         self._storage_alarm = StorageAlarm(committer, alerts)
+        day = DayTally(log.reader, now)
         self.watchers = {
             host.name: HostWatcher(
                 host,
                 committer,
                 (HostAlarm(host, committer, alerts), self._storage_alarm),
                 log.reader,
+                day,
                 self._review_all,
             )
             for host in hosts

@@ -2,10 +2,12 @@
 
 import logging
 from collections.abc import Callable
+from contextlib import suppress
 
 from msgspec.structs import replace
 
 from actors.committer import Committer
+from actors.day import DayTally
 from actors.host import Host, Verdict
 from actors.host_alarm import HostAlarm
 from actors.session import MAILBOX_SIZE, SessionActor
@@ -14,6 +16,7 @@ from eventstore.errors import StorageError
 from eventstore.reader import Reader
 from machines.events import inputs as i
 from machines.events import system
+from machines.events.decisions import SubagentHeld
 from machines.policy.handoff_point import puts_off_compaction
 from machines.turn import Holding
 
@@ -30,6 +33,7 @@ class HostWatcher:
         committer: Committer,
         alarms: tuple[HostAlarm, StorageAlarm],
         reader: Reader,
+        day: DayTally,
         on_joined: Callable[[], None],
     ) -> None:
         self.connections: set[str] = set()
@@ -37,6 +41,7 @@ class HostWatcher:
         self._host = host
         self._committer = committer
         self._reader = reader
+        self._day = day
         self._on_joined = on_joined
         self._unreadable: set[str] = set()
 
@@ -76,16 +81,23 @@ class HostWatcher:
             observation = replace(observation, host=self._host.name, abilities=self._host.abilities)
         if len(actor.mailbox) >= MAILBOX_SIZE:
             await self._committer.room_in(actor)
+        if isinstance(observation, i.StepFinished | i.Spent) and observation.usage:
+            with suppress(StorageError):  # then the day is still to be read from the log
+                self._day.add(observation.at, observation.usage)
         self._committer.post(actor, observation)
 
-    async def gate(self, session: str, question: i.StepAsked) -> Verdict:
+    async def gate(self, session: str, question: i.StepAsked | i.SubagentAsked) -> Verdict:
         try:
-            state = (await self._committer.ask(self._committer.actor(session), question)).state
+            question = replace(question, day=self._day.reading(self._committer.in_force.policy.prices))
+            step = await self._committer.ask(self._committer.actor(session), question)
         except StorageError:
             self._storage_alarm.steps_let_through += 1
             return "unchecked"
         except Exception:  # it has been reported where it happened, and the gate fails open
             return "unchecked"
+        if isinstance(question, i.SubagentAsked):
+            return "hold" if any(isinstance(decision, SubagentHeld) for decision in step.decisions) else "go"
+        state = step.state
         if isinstance(state.turn, Holding) and (state.turn.number, state.turn.step) == (question.turn, question.step):
             return "hold"
         return "uncompacted" if puts_off_compaction(state) else "go"

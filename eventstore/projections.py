@@ -16,6 +16,7 @@ from machines.outcome import shortfall
 from machines.session.states import Current
 from machines.state import Inbox, Meter, State, Streak
 from machines.turn import Turn
+from machines.usage import Spending
 from machines.vocabulary import Event
 from machines.work import Work
 
@@ -65,7 +66,7 @@ NAMES = frozenset({*_TABLES, *VIEWS})
 
 # Raise it when `evolve` makes another state of the same events. A change of tables or fields is noticed by itself.
 _REVISION = 1
-_PARTS = (State, Chain, Work, Meter, Streak, Inbox, *get_args(Current), *get_args(Turn))
+_PARTS = (State, Chain, Work, Spending, Meter, Streak, Inbox, *get_args(Current), *get_args(Turn))
 _FIELDS = [kind.__struct_fields__ for kind in _PARTS]
 VERSION = crc32(repr((_REVISION, _TABLES, _INDEXES, VIEWS, _FIELDS)).encode())
 

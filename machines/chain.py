@@ -3,6 +3,7 @@
 from msgspec.structs import replace
 
 from machines.policy.settings import Budget
+from machines.usage import Spending
 from machines.vocabulary import Capacity, Message, Model, NoteStatus, Text, Value
 from machines.work import Work
 
@@ -55,6 +56,7 @@ class Chain(Value):
     paused: bool = False
     auto_handoff: bool = True
     budget: Budget | None = None  # what it sets takes the place of the policy's
+    spending: Spending = Spending()
     notes: tuple[Note, ...] = ()
     arrivals: tuple[Arrival, ...] = ()
     fallback: Fallback | None = None

@@ -118,15 +118,6 @@ def _budget_given(state: State, task: i.TaskGiven) -> State:
     return in_chain(state, budget=task.budget) if task.budget else state
 
 
-@FOLDS.on(i.PersonSpoke, i.TaskGiven, i.ResumeAsked, i.HandoffAsked, i.NoteWritten, i.Arrived)
-def _budget_renewed(state: State, cause: i.Input) -> State:
-    """Only by a person who asks for more work."""
-    spent = state.stop is not None and state.stop.reason in ("token-budget", "time-budget")
-    idle_note = isinstance(cause, i.NoteWritten) and not cause.start
-    automatic = isinstance(cause, i.Arrived) and not cause.arrival.by_person
-    return in_meter(state, spent_tokens=0, worked_ms=0) if spent and not (idle_note or automatic) else state
-
-
 @FOLDS.on(d.ModelSwitchRequested)
 def _switch_requested(state: State, switch: d.ModelSwitchRequested) -> State:
     earlier = state.chain.fallback

@@ -38,6 +38,9 @@ StopReason = Literal[
     "too-many-handoffs",
     "token-budget",
     "time-budget",
+    "money-budget",
+    "day-budget",
+    "price-unknown",  # so a money budget cannot be kept
     "successor-too-full",
     "no-progress",
     "loop",

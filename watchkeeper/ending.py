@@ -1,6 +1,5 @@
 """When a chain has come to an end, or to where only the person can help."""
 
-from contextlib import suppress
 from typing import Literal
 
 import anyio
@@ -8,7 +7,6 @@ import anyio
 from actors.host import HostError, HostUnavailable
 from actors.supervisor import Supervisor
 from machines.state import State
-from watchkeeper.briefs.history import ModelSaid
 from watchkeeper.explain.outcomes import awaits_background, outcome_of
 from watchkeeper.explain.status import status_of
 from watchkeeper.hosts.dsh.host import DshHost
@@ -86,16 +84,6 @@ class Follower:
         result = result_of(self.state)
         await self._supervisor.until(lambda: result is None or result_of(self.state) != result)
         return result_of(self.state) is None
-
-    async def last_answer(self) -> str | None:
-        """Masked. None if the model has said nothing, or the host cannot tell us."""
-        state = self.state
-        with suppress(HostUnavailable, HostError):
-            for session in (state.session, *reversed(state.chain.earlier)):
-                entries = (await self._host.history(session)).entries
-                if said := [entry.text for entry in entries if isinstance(entry, ModelSaid)]:
-                    return self._supervisor.secrets_of(session).mask(said[-1])
-        return None
 
     async def _change(self) -> None:
         supervisor, turn = self._supervisor, self.state.turn

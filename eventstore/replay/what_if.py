@@ -37,6 +37,7 @@ _DEEDS: dict[type[Event], tuple[str, ...]] = {
     d.StallFound: (),
     d.Redirected: (),
     d.Stopped: (),
+    d.SubagentHeld: (),
     d.Notified: ("about", "alert"),
     d.AlertPostponed: (),
     d.NoteMoved: ("note", "status"),

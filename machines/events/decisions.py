@@ -278,7 +278,14 @@ class Stopped(Decision, tag="session.stopped", kw_only=True):
     used: float | None = None  # for a cap, a budget or a deadline: how far it went, and the limit
     limit: float | None = None
     detail: Text = ""
+    model: Model | None = None  # whose price is unknown
     finished: bool = False  # the last turn had completed, so there is nothing to go on with
+
+
+class SubagentHeld(Decision, tag="subagent.held", kw_only=True):
+    """Its step does not run, which ends its turn. The session hears of that, and is stopped at its own next step."""
+
+    why: Stopped
 
 
 # The person

@@ -5,6 +5,7 @@ from typing import Literal
 from machines.chain import Arrival, Chain
 from machines.failures.classes import Failure
 from machines.policy.settings import Budget, Policy
+from machines.usage import Day, Purpose, Usage
 from machines.vocabulary import (
     Abilities,
     Attachment,
@@ -43,6 +44,7 @@ class SessionSeen(Observation, tag="session.seen", kw_only=True):
     title: Text = ""
     directory: Text = ""
     imported: bool = False
+    answer: Text = ""  # of its latest turn, at first contact
     host: str = ""  # the supervisor adds it
 
 
@@ -92,6 +94,8 @@ class StepAsked(Observation, tag="step.asked", kw_only=True):
     waited: bool = False  # one of them slept, blocked, or looked at work that still runs
     after_idle_round: bool = False  # it opens a goal's round, and the round before called no tool
     background: bool = False  # a job or a subagent of the chain runs
+    unlisted: bool = False  # the model has no list price
+    day: Day | None = None  # the supervisor adds it
 
     @property
     def capacity(self) -> Capacity:
@@ -114,6 +118,22 @@ class StepFinished(Observation, tag="step.finished", kw_only=True):
     tools: tuple[str, ...] = ()  # names only
     cut: bool = False  # by the output limit
     leaked: bool = False  # its tool call came as text, and so will not run
+    usage: Usage | None = None
+
+
+class SubagentAsked(Observation, tag="subagent.asked", kw_only=True):
+    """The gate's question for a step of a subagent, however deep, put to the live end of its chain."""
+
+    model: Model | None = None
+    unlisted: bool = False
+    day: Day | None = None
+
+
+class Spent(Observation, tag="call.counted", kw_only=True):
+    """A model call that the chain pays for, and that no `StepFinished` stands for. Each is reported once."""
+
+    purpose: Purpose
+    usage: Usage
 
 
 class TurnEnded(Observation, tag="turn.ended", kw_only=True):
@@ -121,6 +141,7 @@ class TurnEnded(Observation, tag="turn.ended", kw_only=True):
     outcome: Literal["completed", "cancelled", "blocked"]  # blocked: a gate refused a step
     by_person: bool = False  # the host says that they cancelled it, even if we were about to
     running: Running = Running()  # not known of a late one
+    answer: Text = ""  # the last that the model said in the turn
 
 
 class TurnFailed(Observation, tag="turn.failed", kw_only=True):
@@ -130,6 +151,7 @@ class TurnFailed(Observation, tag="turn.failed", kw_only=True):
     failure: Failure
     open_tools: tuple[str, ...] = ()  # names of the tools whose outcome is unknown
     silent: bool = False  # nothing of a reply came to the last request
+    answer: Text = ""
     windows: Windows = {}  # noqa: RUF012
 
 
@@ -150,6 +172,7 @@ class TodosWritten(Observation, tag="todos.written", kw_only=True):
 
     open: int
     next: Text = ""
+    later: tuple[Text, ...] = ()  # the other open ones
 
 
 class GoalChanged(Observation, tag="goal.changed", kw_only=True):

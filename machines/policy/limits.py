@@ -7,6 +7,7 @@ from machines.policy.handoff_point import is_due_for_handoff, limit_of
 from machines.policy.settings import Budget
 from machines.session.states import Briefing
 from machines.state import State
+from machines.usage import known_usd
 
 _MS_PER_HOUR = 3_600_000
 
@@ -24,7 +25,19 @@ def spent_budget(state: State) -> Stopped | None:
         return Stopped(reason="token-budget", used=state.meter.spent_tokens, limit=budget.tokens)
     if budget.hours and state.meter.worked_ms >= budget.hours * _MS_PER_HOUR:
         return Stopped(reason="time-budget", used=round(state.meter.worked_ms / _MS_PER_HOUR, 6), limit=budget.hours)
-    return None
+    return _spent_money(state, budget) if budget.usd or budget.day_usd else None
+
+
+def _spent_money(state: State, budget: Budget) -> Stopped | None:
+    spending, prices = state.chain.spending, state.policy.prices
+    if budget.usd and (used := known_usd(spending.by_model.values(), prices)) >= budget.usd:
+        return Stopped(reason="money-budget", used=used, limit=budget.usd)
+    if budget.day_usd and spending.day and spending.day_counts_from is not None:
+        limit = round(spending.day_counts_from + budget.day_usd, 9)
+        if spending.day.usd >= limit:
+            return Stopped(reason="day-budget", used=spending.day.usd, limit=limit)
+    unknown = (usage.model for usage in spending.by_model.values() if usage.usd(prices) is None)
+    return next((Stopped(reason="price-unknown", model=model) for model in unknown), None)
 
 
 def too_many_resumes(state: State) -> Stopped | None:

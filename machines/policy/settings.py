@@ -11,6 +11,8 @@ from machines.failures.signals import BAD_IMAGE, BROKEN_REPLY, MALFORMED_HISTORY
 Threshold = Annotated[float, Meta(ge=0.5, le=0.98)]
 Seconds = Annotated[float, Meta(ge=0, le=30 * 86400)]
 Count = Annotated[int, Meta(ge=1)]
+Dollars = Annotated[float, Meta(gt=0, le=1_000_000)]
+Rate = Annotated[float, Meta(ge=0, le=1_000_000)]
 ModelName = Annotated[str, Meta(pattern=r"^[^/\s]+/\S+$", description="provider/model")]
 Action = Literal["continue", "continue-with", "compact", "drop-images", "handoff", "stop"]
 
@@ -185,8 +187,7 @@ class Budget(Struct, frozen=True, kw_only=True):
     tokens: Annotated[
         Count | None,
         about(
-            "Prompt and output tokens of the chain's steps, cached ones included. Briefs, compactions and "
-            "subagents are not counted.",
+            "Prompt and output tokens, cached ones included, of the chain's steps, subagents, briefs and compactions",
             label="Tokens",
         ),
     ] = None
@@ -194,6 +195,20 @@ class Budget(Struct, frozen=True, kw_only=True):
         Annotated[float, Meta(gt=0, le=100_000)] | None,
         about("Time in turns. Backoffs, waits on you and the machine's sleep are not counted.", label="Hours of work"),
     ] = None
+    usd: Annotated[Dollars | None, about("The [cost](cost.md) of the same calls", label="US dollars")] = None
+    day_usd: Annotated[
+        Dollars | None,
+        about("The cost of all chains together, from midnight to midnight", label="US dollars a day, for all chains"),
+    ] = None
+
+
+class Price(Struct, frozen=True, kw_only=True):
+    """US dollars for a million tokens. A price of the cache that is left out is that of `input`."""
+
+    input: Rate
+    output: Rate
+    cache_read: Rate | None = None
+    cache_write: Rate | None = None
 
 
 class Brake(Struct, frozen=True, kw_only=True):
@@ -213,6 +228,7 @@ class Policy(Struct, frozen=True, kw_only=True):
     handoff: Handoff = field(default_factory=Handoff)
     recovery: Recovery = field(default_factory=Recovery)
     budget: Budget = field(default_factory=Budget)
+    prices: dict[ModelName, Price] = field(default_factory=dict)
     brake: Brake = field(default_factory=Brake)
     alerts: Alerts = field(default_factory=Alerts)
     default_rules: tuple[Rule, ...] = DEFAULT_RULES  # not a setting: stored so that replay never uses today's

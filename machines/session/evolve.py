@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from machines import arrivals, brake, held, inbox, meter, notes, outcome, pending, stated_waits, streak, turn
+from machines import arrivals, brake, held, inbox, meter, notes, outcome, pending, spending, stated_waits, streak, turn
 from machines.effects import Alert
 from machines.events import decisions as d
 from machines.events import inputs as i
@@ -128,7 +128,7 @@ def _inherited(state: State, inherited: i.Inherited) -> State:
 _TURN: dict[type, list[Fold]] = {event: [_turn_moved] for _, event in turn.MOVES}
 _PARTS = (
     stated_waits.FOLDS,  # before the meter forgets which model had the step
-    *(outcome.FOLDS, meter.FOLDS, streak.FOLDS, brake.FOLDS, pending.FOLDS, FOLDS, data.FOLDS),
+    *(outcome.FOLDS, meter.FOLDS, spending.FOLDS, streak.FOLDS, brake.FOLDS, pending.FOLDS, FOLDS, data.FOLDS),
     *(_TURN, arrivals.FOLDS, inbox.FOLDS, held.FOLDS, notes.FOLDS),
 )
 _FOLDS = {

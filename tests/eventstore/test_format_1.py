@@ -41,6 +41,7 @@ ADDED_SINCE = {
     "successor.made",
 }
 ADDED_SINCE |= {"todos.written", "goal.changed", "question.expired", "background.lost", "background.given-up"}
+ADDED_SINCE |= {"subagent.asked", "subagent.held", "call.counted"}
 
 
 def every_kind(directory):

@@ -16,6 +16,10 @@ _STREAM_IDLE_S = 600  # DSH gives up on a silent provider by itself in the end
 _CODES = {400: "INVALID_REQUEST", 401: "AUTH", 402: "QUOTA", 413: "CONTEXT_WINDOW_EXCEEDED", 429: "RATE_LIMIT"}
 
 
+def _usage(session, reply):
+    return {"inputTokens": reply.input_tokens or session.used + 20, "outputTokens": 10}
+
+
 class Refusal(Exception):
     def __init__(self, message, code="error"):
         super().__init__(message)
@@ -234,7 +238,7 @@ class Dsh:
             claimed = self._claim(session)
         raise AssertionError
 
-    def ask_model(self, session, instruction=None, max_tokens=None, model=None):
+    def ask_model(self, session, instruction=None, max_tokens=None, model=None, purpose="brief"):
         extra = [self.message(instruction, "user")] if instruction else []
         messages = session.context + extra
         reply = self.model(
@@ -251,12 +255,14 @@ class Dsh:
         while reply.hold and not reply.hold.is_set():
             yield POLL_S
         yield _STREAM_IDLE_S if reply.fault == "stall" else reply.delay_s or POLL_S
+        if (instruction or session.parent) and not failure_of(reply):
+            self.plugin.count(session, purpose, model or session.model, _usage(session, reply))
         return reply
 
     def compact(self, session):
         """Returns the failure, if any."""
         session.append("compaction/start", {})
-        before, reply = session.used, (yield from self.ask_model(session, "Compact the history."))
+        before, reply = session.used, (yield from self.ask_model(session, "Compact the history.", purpose="compaction"))
         failure = failure_of(reply)
         sizes = {"before": before, "usedTokens": reply.input_tokens or before // 4}
         session.append("compaction/end", {"error": failure["message"]} if failure else sizes)
@@ -265,14 +271,15 @@ class Dsh:
     def _act_on(self, session, step, reply):
         calls = [(f"call-{next(self._ids)}", tool) for tool in reply.tools]
         content = [{"type": "tool-call", "id": call, "name": tool.name} for call, tool in calls]
+        source = dict(zip(("provider", "model"), session.asked.split("/", 1), strict=True))
         finish = {"type": "finish", "reason": {"kind": "max-tokens" if reply.stop_reason else "stop"}}
         session.append(
             "assistant/message",
             {
                 "turn": session.turn,
                 "step": step,
-                "usage": {"inputTokens": reply.input_tokens or session.used + 20, "outputTokens": 10},
-                "message": {"content": [{"type": "text", "text": reply.text}, *content]},
+                "usage": _usage(session, reply),
+                "message": {"content": [{"type": "text", "text": reply.text}, *content], "source": source},
                 "stream": [{"chunk": finish}],
             },
         )
@@ -316,6 +323,7 @@ class Dsh:
 
     def _subagent(self, parent, prompt):
         child = self.create(parent.directory, subagent=True)
+        child.parent = parent
         self.say(child.id, prompt)
         parent.children.append(child.id)
         while child.turn_open:

@@ -27,6 +27,7 @@ class Plugin(Operations):
         self.socket = None
         self.repeats = lambda: False  # whether to run an effect a second time
         self._unwatched = set()  # on disk
+        self._calls = {}  # on disk too
         self._ids = count(1)
         self._forget()
 
@@ -120,12 +121,25 @@ class Plugin(Operations):
         for name in list(self._batches):
             self._drain(name)
 
+    def _payer(self, session):
+        name = session.parent.id if session.parent else session.id
+        while session.parent and self.retired.get(name):
+            name = self.retired[name]
+        return name
+
+    def count(self, session, purpose, model, usage):
+        call = {"number": next(self._ids), "time": self.dsh.agenda.now(), "model": model, "usage": usage}
+        call["purpose"] = "subagent" if session.parent else purpose
+        self._calls.setdefault(self._payer(session), []).append(call)
+        self._tell("spent", session=self._payer(session), call=call)
+
     def op_loaded(self, since):
         if since is None:
             self._unwatched.clear()
         worked = (each for each in self.dsh.sessions.values() if each.turn and not each.subagent)
         changed = () if since is None else (each for each in self.dsh.sessions.values() if each.written_at >= since)
         wanted = self._unwatched | {each.id for each in changed}
+        wanted |= {name for name, calls in self._calls.items() if since is not None and calls[-1]["time"] >= since}
         found = [each for each in worked if each.loaded or each.id in wanted]
         for each in found:
             self.learn_retirement(each)
@@ -154,6 +168,7 @@ class Plugin(Operations):
             "predecessor": next((old for old, successor in self.retired.items() if successor == session), None),
             "successor": self.retired.get(session),
             "running": self._left_running(found),
+            "calls": [call for call in self._calls.get(session, ()) if not cursor or call["number"] > cursor["call"]],
             "unwatched": session in self._unwatched and session not in self._first_pushed,
         }
 
@@ -169,7 +184,10 @@ class Plugin(Operations):
 
     def holds(self, session, step, messages):
         if session.subagent:
-            return False
+            if not (session.parent and self.socket) or self._overdue:
+                return False
+            arguments = {"session": self._payer(session), "time": self.dsh.agenda.now(), "model": session.model}
+            return (yield from self._answer_to(session, "subagentGate", arguments)) is True
         by_person, verdict = any(map(is_from_person, messages)), None
         if self.socket and not self._overdue:
             session.at_gate = messages
@@ -189,12 +207,15 @@ class Plugin(Operations):
     def _ask(self, session, step, by_person):
         session.flush()
         self._drain(session.id)
-        question, verdicts = next(self._ids), []
-        self._questions[question] = session.process, verdicts
         arguments = {"session": session.id, "time": self.dsh.agenda.now(), "turn": session.turn, "step": step}
         arguments |= {"byPerson": by_person, "goalArmed": session.armed, "used": session.used} | gauge_of(session.model)
         arguments["background"] = bool(session.jobs)
-        self.socket.tell({"id": question, "op": "gate", "args": arguments})
+        return (yield from self._answer_to(session, "gate", arguments))
+
+    def _answer_to(self, session, op, arguments):
+        question, verdicts = next(self._ids), []
+        self._questions[question] = session.process, verdicts
+        self.socket.tell({"id": question, "op": op, "args": arguments})
         yield PATIENCE_S
         if not verdicts:
             self._overdue.add(question)

@@ -245,6 +245,8 @@ def a_token_budget_holds(morning):
             spent[name] = spent[cause.chain.earlier[-1]]
         elif isinstance(cause, i.StepFinished) and each.state.turn_open:
             spent[name] += cause.prompt_tokens + cause.output_tokens
+        elif isinstance(cause, i.Spent):
+            spent[name] += cause.usage.prompt + cause.usage.output
         elif name in stopped and (asks_for_work(cause) or isinstance(cause, i.PersonSpoke) or _is_theirs(cause)):
             spent[name] = 0
             stopped.remove(name)

@@ -28,6 +28,7 @@ def _without_images(message, targets):
 class Session:
     def __init__(self, name, directory, agenda, heard, *, subagent=False):
         self.id, self.directory, self.subagent = name, directory, subagent
+        self.parent = None
         self.events, self.archived = [], False
         self.on_disk = 0  # how many of them
         self.written_at = 0  # as its file would say

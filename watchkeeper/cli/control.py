@@ -29,7 +29,7 @@ def _limits(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) 
         pairs = (each.partition("=") for each in given)
         return {unit: msgspec.json.decode(amount, type=int | float) for unit, _, amount in pairs}
     except msgspec.DecodeError:
-        raise click.BadParameter("give a unit and a number, such as tokens=2000000 or hours=1.5") from None
+        raise click.BadParameter("give a unit and a number, such as usd=5, tokens=2000000 or hours=1.5") from None
 
 
 @click.command()
@@ -40,7 +40,7 @@ def _limits(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) 
 @click.option("--permission", metavar="MODE", help="The permission mode of this chain, such as read-only.")
 @click.option("--goal", is_flag=True, help="Make TASK a goal too, which DSH pursues round after round.")
 @click.option("--budget", multiple=True, callback=_limits, metavar="UNIT=N",
-              help="This chain's own budget: tokens=N or hours=N. Repeat it for both.")  # fmt: skip
+              help="This chain's own budget: usd=N, tokens=N or hours=N. Repeat it for several.")  # fmt: skip
 @click.option("--after", metavar="SESSION", shell_complete=complete_session,
               help="Hold TASK until that chain has finished.")  # fmt: skip
 @click.option("--wait", is_flag=True, help="Then do as `wait` does. The id goes to standard error.")

@@ -1,11 +1,13 @@
 """`watchkeeper report`."""
 
+import textwrap
 from collections.abc import Iterator
 
 import click
 import msgspec
 
 from actors.clock import now_ms
+from machines.usage import Prices
 from watchkeeper.cli.output import (
     TIME,
     json_option,
@@ -16,16 +18,23 @@ from watchkeeper.cli.output import (
     supervisor_runs,
 )
 from watchkeeper.cli.status import need_text
+from watchkeeper.config import ConfigError, load_config
+from watchkeeper.explain.cost import cost_text, part_text
 from watchkeeper.explain.gaps import Gap
 from watchkeeper.explain.phrases import count, duration, excerpt, short_id
 from watchkeeper.explain.report import ChainReport, Report, report_of
+from watchkeeper.home import Home
+
+_WIDTH = 100
+_MOST_LINES = 10
 
 
 @click.command()
 @click.option("--since", type=TIME, default="12h", show_default=True, help="12h, 2d, 22:30, or an ISO date or time.")
+@click.option("--redact", is_flag=True, help="Leave out titles, answers, to-dos, paths and other conversation text.")
 @json_option
-def report(since: int, as_json: bool) -> None:
-    """Sum up each chain, first what needs you.
+def report(since: int, redact: bool, as_json: bool) -> None:
+    """Sum up each chain: its outcome, last answer, open to-dos, changed files and cost. First comes what needs you.
 
     With --json, each line's "type" is chain, problem or gap.
 
@@ -34,7 +43,7 @@ def report(since: int, as_json: bool) -> None:
       watchkeeper report
       watchkeeper report --since 2d --json
     """
-    summary = report_of(open_reader(), since, now_ms(), running=supervisor_runs())
+    summary = report_of(open_reader(), since, now_ms(), running=supervisor_runs(), prices=_own_prices(), redact=redact)
     if not as_json:
         click.echo("\n".join(_lines(summary)))
         return
@@ -43,8 +52,18 @@ def report(since: int, as_json: bool) -> None:
             print_json({"type": name, **msgspec.structs.asdict(row)})
 
 
+def _own_prices() -> Prices | None:
+    """From the file, so that a price that is added in the morning counts with no supervisor running."""
+    try:
+        return load_config(Home.locate().config).policy.prices
+    except ConfigError:
+        return None
+
+
 def _lines(summary: Report) -> Iterator[str]:
     yield f"Since {local_time(summary.since)} ({duration((summary.until - summary.since) / 1000)})"
+    if summary.cost.parts:
+        yield safe(f"Cost: {cost_text(summary.cost)}")
     needs = [f"{_name(c)}: {need_text(c.status.needs_person)}" for c in summary.chains if c.status.needs_person]
     sections = {
         "Needs you": needs or ["Nothing."],
@@ -81,10 +100,28 @@ def _chain(chain: ChainReport) -> Iterator[str]:
     parts = [
         ", ".join(text.format(duration(ms / 1000)) for ms, text in times if ms),
         ", ".join(count(*event) for event in events if event[0]),
-        f"{chain.prompt_tokens:,} tokens in, {chain.output_tokens:,} out" if chain.steps else "",
+        f"{chain.prompt_tokens:,} tokens in, {chain.output_tokens:,} out" if chain.cost.parts else "",
     ]
     if any(parts):
         yield "    " + "; ".join(filter(None, parts))
+    for label, lines in _details(chain).items():
+        for number, line in enumerate(lines):
+            yield f"    {'' if number else label:<8}{safe(line)}".rstrip()
+
+
+def _details(chain: ChainReport) -> dict[str, list[str]]:
+    answer = [line for whole in (chain.answer or "").splitlines() for line in textwrap.wrap(whole, _WIDTH)]
+    return {
+        "In": [chain.directory] if chain.directory else [],
+        "Answer": _first(answer, "line"),
+        "To do": _first([f"[ ] {excerpt(todo, _WIDTH)}" for todo in chain.todos], "to-do"),
+        "Cost": [cost_text(chain.cost), *map(part_text, chain.cost.parts)] if chain.cost.parts else [],
+    }
+
+
+def _first(lines: list[str], noun: str) -> list[str]:
+    more = len(lines) - _MOST_LINES
+    return [*lines[:_MOST_LINES], f"… and {count(more, 'more ' + noun)}, in --json"] if more > 1 else lines
 
 
 def _gap(gap: Gap) -> str:

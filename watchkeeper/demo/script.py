@@ -23,6 +23,8 @@ class Reply(msgspec.Struct, frozen=True):
     tools: Sequence[ToolCall] = ()
     input_tokens: int | None = None
     """The prompt size to report, in place of the estimate."""
+    cache: tuple[int, int] = (0, 0)
+    """How many of those tokens the cache served, and how many it stored. OpenAI's format has only the first."""
     status: int | None = None
     error_type: str = "error"
     headers: Mapping[str, str] = {}

@@ -88,7 +88,8 @@ def _anthropic(reply: Reply, model: str, input_tokens: int) -> Stream:
             + event("content_block_stop", index=index)
         )
 
-    usage = {"input_tokens": input_tokens, "output_tokens": 0}
+    usage = {"input_tokens": input_tokens - sum(reply.cache), "output_tokens": 0}
+    usage["cache_read_input_tokens"], usage["cache_creation_input_tokens"] = reply.cache
     message = {"id": "scripted", "type": "message", "role": "assistant", "model": model, "content": [], "usage": usage}
     content = event("message_start", message=message)
     if reply.tools:
@@ -122,7 +123,8 @@ def _openai(reply: Reply, model: str, input_tokens: int) -> Stream:
         ]
     given = "length" if reply.stop_reason == "max_tokens" else reply.stop_reason
     reason = given or ("tool_calls" if reply.tools else "stop")
-    usage = {"prompt_tokens": input_tokens, "completion_tokens": _output_tokens(reply)}
+    cached = {"prompt_tokens_details": {"cached_tokens": reply.cache[0]}}
+    usage = {"prompt_tokens": input_tokens, "completion_tokens": _output_tokens(reply), **cached}
     return Stream(
         event(choices=[{"index": 0, "delta": delta, "finish_reason": None}]),
         event(choices=[{"index": 0, "delta": {}, "finish_reason": reason}], usage=usage) + "data: [DONE]\n\n",

@@ -13,7 +13,7 @@ from machines.events import system as s
 from machines.events.codec import KINDS, kind_of
 from machines.failures.classes import Failure
 from machines.vocabulary import Event, LoopReason
-from watchkeeper.explain import outcomes
+from watchkeeper.explain import cost, outcomes
 from watchkeeper.explain.actions import ACTIONS
 from watchkeeper.explain.phrases import duration, excerpt, fullness
 from watchkeeper.explain.reasons import reason_text
@@ -311,6 +311,7 @@ _ACTIVITY: dict[type[Event], Callable[[Any, Say], str]] = {
     d.TurnLost: _turn_lost,
     d.Redirected: lambda e, t: t("Telling the model to change course, because {0}.", loop_text(e, t)),
     d.Stopped: lambda e, t: t("Stopped, because {0}.", stop_text(e, t)),
+    d.SubagentHeld: lambda e, t: t("A subagent was stopped, because of its chain: {0}.", stop_text(e.why, t)),
     d.NoteMoved: lambda e, t: _ending(t, t("Note {0} is {1}", e.note, t(e.status)), reason_text(e.reason, t)),
     s.SupervisorStarted: lambda e, t: t("The supervisor started, version {0}.", e.version),
     s.SupervisorStopped: lambda e, t: (
@@ -338,6 +339,8 @@ _ROUTINE: dict[type[Event], Callable[[Any, Say], str]] = {
     i.Rejoined: _rejoined,
     i.StepAsked: _step_asked,
     i.StepFinished: _step_finished,
+    i.SubagentAsked: lambda _, t: t("A subagent is about to take a step."),
+    i.Spent: cost.spent_sentence,
     i.MessageRead: lambda e, t: t("The model read message {0}.", e.message),
     i.MessageRemoved: lambda e, t: t("You removed message {0} from the inbox.", e.message),
     i.ShutDown: lambda _, t: t("You quit the supervisor while it watched this session."),

@@ -1,5 +1,7 @@
 """Amounts and ids, as a person reads them."""
 
+import math
+
 from eventstore.reader import IMPORTED
 from watchkeeper.locales import ENGLISH, N_, Say
 
@@ -17,6 +19,11 @@ def duration(seconds: float, say: Say = ENGLISH) -> str:
         if amount or parts:
             parts.append(f"{amount} {say(unit)}" if amount else "")
     return " ".join(filter(None, parts[:2]))
+
+
+def dollars(usd: float) -> str:
+    """A small amount keeps two digits, so that only nothing shows as $0.00."""
+    return f"${usd:,.{max(2, 1 - math.floor(math.log10(usd))) if usd > 0 else 2}f}"
 
 
 def count(number: int, noun: str, plural: str = "") -> str:

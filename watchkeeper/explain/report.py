@@ -1,17 +1,24 @@
 """The morning summary: what each chain did in a period, and first of all what needs the person."""
 
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Callable, Container
+from functools import partial
+from typing import Any
 
 from msgspec import Struct
 
-from eventstore.reader import Reader
+from eventstore.reader import IMPORTED, Reader
+from eventstore.usage import Calls, calls_during
 from machines.events import decisions as d
 from machines.events import inputs as i
 from machines.events import system as s
 from machines.events.system import SYSTEM
+from machines.usage import Prices
 from machines.vocabulary import Event
 from watchkeeper.explain.activity import Entry, Narrator
+from watchkeeper.explain.cost import Cost, cost_of
 from watchkeeper.explain.gaps import Gap, gaps_since
+from watchkeeper.explain.results import last_answer, open_todos
 from watchkeeper.explain.status import Status, status_of
 from watchkeeper.locales import ENGLISH, Say
 
@@ -27,7 +34,7 @@ _COUNTED: dict[type[Event], str] = {
     i.TurnStarted: "turns",
     d.ResumeRequested: "retries",
     d.ModelSwitchRequested: "switches",
-    i.Compacted: "compactions",
+    i.HostCompacted: "compactions",
     d.HandedOff: "handoffs",
 }
 _WORK = "worked_ms"
@@ -48,6 +55,10 @@ class ChainReport(Struct, frozen=True, kw_only=True):
     sessions: tuple[str, ...]
     outcome: str
     status: Status
+    directory: str
+    answer: str | None
+    todos: tuple[str, ...]
+    cost: Cost
     worked_ms: int = 0
     waited_to_retry_ms: int = 0
     waited_for_person_ms: int = 0
@@ -57,7 +68,7 @@ class ChainReport(Struct, frozen=True, kw_only=True):
     switches: int = 0
     compactions: int = 0
     handoffs: int = 0
-    prompt_tokens: int = 0
+    prompt_tokens: int = 0  # of all that `cost` counts
     output_tokens: int = 0
 
 
@@ -67,47 +78,85 @@ class Report(Struct, frozen=True, kw_only=True):
     chains: list[ChainReport]  # those that need the person first
     problems: list[Entry]  # the supervisor's own
     gaps: list[Gap]
+    cost: Cost  # of all chains
 
 
-def report_of(reader: Reader, since: int, now: int, *, running: bool = True, say: Say = ENGLISH) -> Report:
-    """Chains that did something since then, are under way, or need the person. `running`: the supervisor is up."""
-    usage = _usage(reader, since, now)
+def report_of(
+    reader: Reader,
+    since: int,
+    now: int,
+    *,
+    running: bool = True,
+    say: Say = ENGLISH,
+    prices: Prices | None = None,
+    redact: bool = False,
+) -> Report:
+    """Chains that did something since then, are under way, or need the person.
+
+    `running`: the supervisor is up. `prices` are the person's own; by default those that it last loaded.
+    """
+    if prices is None:
+        prices = loaded.policy.prices if (loaded := reader.last_system(s.PolicyLoaded)) else {}
+    shown = _redactor() if redact else _as_it_is
     figures: dict[str, Counter[str]] = {}
-    for session in dict.fromkeys([*usage, *reader.unsettled(), *reader.left_to_person()]):
-        tally = figures.setdefault(reader.live_end(session), Counter())
-        tally.update(usage.get(session, {}))
-        tally.update(_tally(reader, session, since, now))
+    live_ends: dict[str, str] = {}
+    for session in dict.fromkeys([*_stirred(reader, since, now), *reader.unsettled(), *reader.left_to_person()]):
+        live_ends[session] = reader.live_end(session)
+        figures.setdefault(live_ends[session], Counter()).update(_tally(reader, session, since, now))
+    calls: defaultdict[str, list[Calls]] = defaultdict(list)
+    for some in calls_during(reader, since, now):
+        if live_end := live_ends.get(some.session):  # or else it began a moment ago
+            calls[live_end].append(some)
+            figures[live_end].update(prompt_tokens=some.usage.prompt, output_tokens=some.usage.output)
+            figures[live_end].update(steps=some.number if some.purpose == "step" else 0)
     chains = []
     for session, tally in figures.items():
-        state = reader.state(session)
-        if state is None:
+        if (state := shown(reader.state(session))) is None:
             continue
         status = status_of(state, now, say)
         if any(tally.values()) or status.working or status.needs_person:
-            title, links = state.first_title, (*state.chain.earlier, session)
-            outcome = status.outcome
-            chains.append(
-                ChainReport(session=session, title=title, sessions=links, outcome=outcome, status=status, **tally)
+            chain = ChainReport(
+                session=session,
+                title=state.first_title,
+                sessions=(*state.chain.earlier, session),
+                outcome=status.outcome,
+                status=status,
+                directory=state.directory,
+                answer=shown(last_answer(reader, state)),
+                todos=shown(open_todos(reader, state)),
+                cost=cost_of(calls[session], prices),
+                **tally,
             )
+            chains.append(chain)
     chains.sort(key=lambda chain: (chain.status.needs_person is None, not chain.status.working, -chain.worked_ms))
-    problems = list(map(Narrator(reader, say).entry, reader.records(SYSTEM, kinds=_PROBLEMS, since=since)))
+    narrator, troubles = Narrator(reader, say), reader.records(SYSTEM, kinds=_PROBLEMS, since=since)
+    problems = [narrator.entry(record._replace(event=shown(record.event))) for record in troubles]
     gaps = gaps_since(reader, since, running=running, say=say)
-    return Report(since=since, until=now, chains=chains, problems=problems, gaps=gaps)
+    # A session that was both watched and imported is in two chains.
+    once = (some for each in calls.values() for some in each if not _is_copy(some.session, live_ends))
+    return Report(since=since, until=now, chains=chains, problems=problems, gaps=gaps, cost=cost_of(once, prices))
 
 
-def _usage(reader: Reader, since: int, now: int) -> dict[str, dict[str, int]]:
-    """Every session with an event in the period. Steps are summed in SQL, being too many to decode."""
+def _as_it_is(value: Any) -> Any:
+    return value
+
+
+def _redactor() -> Callable[[Any], Any]:
+    from watchkeeper.privacy.scrubbing import Scrubber  # its patterns take long to compile
+
+    return partial(Scrubber(redact=True), is_text=True)
+
+
+def _is_copy(session: str, sessions: Container[str]) -> bool:
+    return session.endswith(IMPORTED) and session.removesuffix(IMPORTED) in sessions
+
+
+def _stirred(reader: Reader, since: int, now: int) -> list[str]:
     rows = reader.query(
-        "SELECT session, count(*) FILTER (WHERE kind = 'step.finished'),"
-        " total(json_extract(body, '$.prompt_tokens')) FILTER (WHERE kind = 'step.finished' AND json_valid(body)),"
-        " total(json_extract(body, '$.output_tokens')) FILTER (WHERE kind = 'step.finished' AND json_valid(body))"
-        " FROM events NOT INDEXED WHERE id BETWEEN ? AND ? AND at BETWEEN ? AND ? AND session != ? GROUP BY session",
-        (*reader.ids_during(since, now), since, now, SYSTEM),
+        "SELECT DISTINCT session FROM events NOT INDEXED WHERE id BETWEEN ? AND ? AND at BETWEEN ? AND ?",
+        (*reader.ids_during(since, now), since, now),
     )
-    return {
-        session: {"steps": steps, "prompt_tokens": int(prompt), "output_tokens": int(output)}
-        for session, steps, prompt, output in rows
-    }
+    return sorted(session for (session,) in rows if session != SYSTEM)
 
 
 def _tally(reader: Reader, session: str, since: int, now: int) -> Counter[str]:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from machines.events.decisions import Redirected, Stopped
 from machines.state import State
 from machines.vocabulary import StopReason
+from watchkeeper.explain.phrases import dollars
 from watchkeeper.locales import ENGLISH, N_, Say
 
 
@@ -39,6 +40,19 @@ STOPS: dict[StopReason, StopWords] = {
         N_("it has worked for {used:.3g} hours, and its budget is {limit:.3g}"),
         N_("time budget"),
         setting="budget.hours",
+    ),
+    "money-budget": StopWords(
+        N_("it has cost {used_usd}, and its budget is {limit_usd}"), N_("money budget"), setting="budget.usd"
+    ),
+    "day-budget": StopWords(
+        N_("all chains together have cost {used_usd} today, and the day's budget ends at {limit_usd}"),
+        N_("day's budget"),
+        setting="budget.day_usd",
+    ),
+    "price-unknown": StopWords(
+        N_("it has a money budget, and the cost of {model} is unknown; give its price under [prices] in config.toml"),
+        N_("price unknown"),
+        setting="prices",
     ),
     "successor-too-full": StopWords(
         N_(
@@ -81,6 +95,8 @@ STOPS: dict[StopReason, StopWords] = {
     "bug": StopWords(N_("watchkeeper met a bug of its own in this session, twice"), N_("a bug in watchkeeper")),
 }
 
+_NO_USAGE = N_("it has a money budget, and its provider does not say how many tokens a call used")
+
 # The classes that do not read well as they are.
 _SHORT_CLASSES = {
     "rate-limit": N_("rate limit"),
@@ -98,7 +114,9 @@ _SHORT_CLASSES = {
 def stop_text(stop: Stopped, say: Say = ENGLISH) -> str:
     """To follow "because"."""
     kind = stop.failure_class and say(stop.failure_class)
-    reason = say(STOPS[stop.reason].because, failure_class=kind, used=stop.used, limit=stop.limit)
+    because = _NO_USAGE if stop.model == "" else STOPS[stop.reason].because
+    money = {"used_usd": dollars(stop.used or 0), "limit_usd": dollars(stop.limit or 0), "model": stop.model}
+    reason = say(because, failure_class=kind, used=stop.used, limit=stop.limit, **money)
     detail = " ".join(stop.detail.split())[:300].removesuffix(".")
     return f"{reason} ({detail})" if detail else reason
 

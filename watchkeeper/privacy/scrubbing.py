@@ -11,10 +11,10 @@ from msgspec.structs import replace
 from actors.privacy import Anything
 from eventstore.recording import REDACTED, Recording, Source
 from machines.chain import Loop
-from machines.events.inputs import StepAsked
+from machines.events.inputs import SessionSeen, StepAsked, TurnEnded, TurnFailed
 from machines.failures.classes import Failure
 from machines.policy.settings import Recovery, Rule
-from machines.vocabulary import EXCERPT, Attachment, Text
+from machines.vocabulary import EXCERPT, Attachment, Event, Text
 from watchkeeper.privacy.masking import Known, mask
 
 # An editor may have trimmed the space after the mark.
@@ -73,8 +73,9 @@ class Scrubber:
         self._known = known
         self._stand_ins: dict[str, str] = {}
 
-    def __call__(self, value: Anything) -> Anything:
-        return rewritten(value, self._text, others=self._beyond_types)
+    def __call__(self, value: Anything, *, is_text: bool = False) -> Anything:
+        """`is_text`: a bare string, or a tuple of them, is conversation text."""
+        return rewritten(value, self._text, is_text=is_text, others=self._beyond_types)
 
     def _beyond_types(self, value: Struct) -> dict[str, Any]:
         """Private text that is not typed as `Text`."""
@@ -105,7 +106,15 @@ def export(source: Source, session: str, *, redact: bool = False, known: Sequenc
     scrub = Scrubber(redact=redact, known=known)
     records = source.records(source.chain(session))
     renumber = partial(rewritten, change=str, others=partial(_digests_numbered, {}))
-    return Recording((record._replace(event=renumber(scrub(record.event))) for record in records), redacted=redact)
+    scrubbed = (record._replace(event=renumber(scrub(_without_answer(record.event)))) for record in records)
+    return Recording(scrubbed, redacted=redact)
+
+
+def _without_answer(event: Event) -> Event:
+    """Like an excerpt, it is the conversation itself."""
+    if isinstance(event, SessionSeen | TurnEnded | TurnFailed) and event.answer:
+        return replace(event, answer=_LEFT_OUT.strip())
+    return event
 
 
 def _digests_numbered(numbers: dict[int, int], value: Struct) -> dict[str, Any]:

@@ -17,7 +17,7 @@ from watchkeeper.explain.reasons import reason_text
 from watchkeeper.home import Home
 from watchkeeper.hosts.dsh.host import DshHost
 from watchkeeper.passes import Passes
-from watchkeeper.web import control, dashboard, dock, importing, notes
+from watchkeeper.web import control, dashboard, dock, importing, notes, report
 from watchkeeper.web.context import json_response, say_of
 from watchkeeper.web.guard import PLUGIN_PATH, Guard
 
@@ -57,6 +57,7 @@ def create_app(supervisor: Supervisor, host: DshHost, home: Home, token: str, ho
             *dock.routes,
             *notes.routes,
             *importing.routes,
+            *report.routes,
         ],
         middleware=[Middleware(Guard, token=token, passes=Passes(home))],
         exception_handlers=dict.fromkeys([HTTPException, *_STATUS_OF], _explain),

@@ -20,6 +20,7 @@ from watchkeeper.briefs.writer import Writer
 from watchkeeper.ending import Follower, Result, stopped_by_person
 from watchkeeper.errors import UserError
 from watchkeeper.explain.reasons import reason_text
+from watchkeeper.explain.results import last_answer
 from watchkeeper.explain.status import status_of
 from watchkeeper.held_tasks import follow_earlier
 from watchkeeper.passes import Passes
@@ -139,7 +140,7 @@ async def start(request: Request) -> Response:
 
 
 def _budget(limits: dict[str, int | float]) -> Budget | None:
-    if unknown := limits.keys() - set(units := Budget.__struct_fields__):
+    if unknown := limits.keys() - set(units := [unit for unit in Budget.__struct_fields__ if unit != "day_usd"]):
         raise UserError(f'A budget has no unit "{min(unknown)}". It has: {", ".join(units)}.')
     try:
         return msgspec.convert(limits, Budget) if limits else None
@@ -170,7 +171,8 @@ async def wait(request: Request) -> Response:
         result = await chain.end(None if timeout_ms is None else int(timeout_ms) / 1000)
         tasks.cancel_scope.cancel()
     row = msgspec.structs.asdict(status_of(chain.state, supervisor_of(request).now()))
-    return json_response(row | {"result": result or "timeout", "answer": await chain.last_answer()})
+    answer = last_answer(supervisor_of(request).log.reader, chain.state)
+    return json_response(row | {"result": result or "timeout", "answer": answer})
 
 
 async def stop(request: Request) -> Response:

@@ -35,6 +35,12 @@ def stop_by(limit: Callable[[State], d.Stopped | None]) -> Action:
     return lambda step: stop(step, limit(step.state))
 
 
+def hold_subagent(step: Step) -> None:
+    why = limits.spent_budget(step.state)
+    assert why
+    step.emit(d.SubagentHeld(why=why))
+
+
 def stop_overdue(step: Step) -> None:
     stop(step, limits.overdue(step.state, step.at))
 

@@ -9,6 +9,7 @@ from machines.policy import limits
 from machines.session import owed
 from machines.state import NO_POLICY
 from machines.turn import Starting
+from machines.usage import Spending
 from tests.machines.exploration.world import BUDGET
 
 _TIMES = re.compile(rb"\d{13}")
@@ -39,7 +40,7 @@ def _without_figures(w):
     arrivals = tuple(
         replace(each, effects=tuple(filter(live.__contains__, each.effects))) for each in state.chain.arrivals
     )
-    chain = replace(state.chain, arrivals=arrivals)
+    chain = replace(state.chain, arrivals=arrivals, spending=Spending())
     bare = replace(state, current=current, chain=chain, inbox=inbox, meter=meter, in_force=NO_POLICY, serial=0)
     return _TIMES.sub(b"", _encode((bare, state.in_force.all_paused, clocks)))
 

@@ -8,6 +8,7 @@ from machines.events import inputs as i
 from machines.failures.classes import BAD_IMAGE, MALFORMED_HISTORY, Failure
 from machines.session import owed
 from machines.turn import Starting
+from machines.usage import Usage
 from machines.vocabulary import Carried, Reason
 from machines.work import Running
 from tests.machines.exploration import promises
@@ -260,6 +261,12 @@ def the_context_fills(w):
 @_move(UPSETS, at("request"))
 def the_budget_runs_out(w):
     the_model_answers(w, prompt_tokens=None, output_tokens=BUDGET)
+
+
+@_move(UPSETS, lambda w: up(w) and w.stage == "request" and w.state.meter.spent_tokens < BUDGET)
+def a_subagent_spends_the_budget(w):
+    w.tell(i.Spent, purpose="subagent", usage=Usage(output=BUDGET))
+    w.tell(i.SubagentAsked)
 
 
 @_move(UPSETS, at("request"))

@@ -8,6 +8,7 @@ from machines.events import inputs as i
 from machines.failures.classes import Failure
 from machines.session import decide, owed
 from machines.state import NO_POLICY, State
+from machines.usage import Day, Usage
 from machines.vocabulary import Carried, Reason
 from tests.machines.exploration import promises
 from tests.machines.exploration.world import FULL, OUTAGE
@@ -52,6 +53,8 @@ _OTHERS = (
     *(kind(at=0) for kind in _BARE),
     i.WaitStarted(at=0, on="approval"),
     i.QuestionExpired(at=0),
+    i.SubagentAsked(at=0, model=MAIN, unlisted=True, day=Day(date="2027-01-02", usd=9)),
+    i.Spent(at=0, purpose="subagent", usage=Usage(model=MAIN, input=FULL)),
     i.TodosWritten(at=0, open=1),
     i.GoalChanged(at=0, phase="blocked"),
     i.TaskGiven(at=0, text="Task"),

@@ -6,9 +6,11 @@ from msgspec.structs import replace
 
 from machines.events import decisions as d
 from machines.events import inputs as i
+from machines.session.evolve import fold
 from machines.state import State
 from machines.vocabulary import LoopReason
 from watchkeeper.explain.activity import sentence
+from watchkeeper.explain.cost import budget_lines
 from watchkeeper.explain.stops import STOPS, stop_text, way_out
 from watchkeeper.explain.why.brake import tell_loop
 from watchkeeper.explain.why.context import tell_limit
@@ -39,6 +41,12 @@ def explain_stop(tell: Telling, stop: Found[d.Stopped], now: State) -> Sentence:
         if setting.startswith("budget.") and getattr(now.chain.budget, setting.removeprefix("budget."), None):
             setting = "start --budget"
         tell.line(say("The setting behind this is {setting}."), setting=setting)
+    if why.reason in ("money-budget", "day-budget", "price-unknown"):
+        then = fold(
+            State(session=now.session), (each.event for each in tell.source.records(now.session, before=stop.id))
+        )
+        for line in budget_lines(then, why, say):
+            tell.line("{text}", text=line)
     if why.reason == "earlier-not-done" and (held := tell.last(d.TaskHeld)):
         tell.line(say("The task is held until {session} has finished."), held, session=held.event.after)
     if why.reason == "successor-too-full" and (pressed := tell.last(d.PressureReached, before=stop.id)):

@@ -7,6 +7,7 @@ from machines.events.inputs import Observation, PersonStopped, Rejoined, Session
 from machines.work import Running
 from watchkeeper.hosts.dsh.events import SessionEvent
 from watchkeeper.hosts.dsh.translate import Cursor, Translator
+from watchkeeper.hosts.dsh.usage import Call
 from watchkeeper.hosts.link import Wire
 
 
@@ -25,11 +26,12 @@ class Past(Wire, frozen=True):
     unwatched: bool = False  # its last turn is news, whatever the clock said
     successor: str | None = None
     running: Running = Running()
+    calls: tuple[Call, ...] = ()
 
 
 def catch_up(past: Past, cursor: Cursor | None, since: int | None, now: int) -> tuple[Translator, list[Observation]]:
     """A translator that is ready for the next event, and what to report. `since` is the watcher's `watched_until`."""
-    translator = Translator(past.directory, zone=local_zone())
+    translator = Translator(past.directory, zone=local_zone(), last_call=cursor.call if cursor else 0)
     if past.subagent:
         return translator, []
     missed: list[Observation] = []
@@ -45,8 +47,11 @@ def catch_up(past: Past, cursor: Cursor | None, since: int | None, now: int) -> 
     if cursor is None and past.tip:
         news = _last_turn(missed, 0 if past.unwatched and since else since)
         at = news[0].at if news else now
-        missed = [SessionSeen(at=at, title=translator.title, directory=past.directory, late=bool(news)), *news]
+        seen = SessionSeen(at=at, title=translator.title, directory=past.directory, late=bool(news))
+        missed = [seen if news else replace(seen, answer=translator.answer), *news]
     translator.place = (past.tip.seq, past.tip.time) if past.tip else None
+    for call in past.calls:
+        missed += translator.count(call, late=True)
     rejoined = replace(_rejoined(translator, past, now), person_waits=cursor is not None and translator.person_waits)
     return translator, [*missed, rejoined]
 

@@ -11,6 +11,7 @@ from watchkeeper.hosts.dsh.events import UNKNOWN_SHAPE, Json, SessionEvent
 from watchkeeper.hosts.dsh.gauge import AS_SHIPPED
 from watchkeeper.hosts.dsh.logs import Header
 from watchkeeper.hosts.dsh.translate import Translator
+from watchkeeper.hosts.dsh.usage import is_unlisted
 from watchkeeper.privacy.masking import mask
 
 
@@ -93,4 +94,5 @@ class LogObserver:
             window_tokens=self._window,
             compaction_point=point,
             model=self._model,
+            unlisted=is_unlisted(self._model),
         )

@@ -18,6 +18,7 @@ from machines.events.inputs import (
     PersonStopped,
     QuestionExpired,
     SessionSeen,
+    Spent,
     StepFinished,
     TurnEnded,
     TurnFailed,
@@ -35,6 +36,7 @@ from watchkeeper.hosts.dsh.events import PERSON_SOURCES, QUESTION_TOOLS, UNKNOWN
 from watchkeeper.hosts.dsh.gauge import Gauge
 from watchkeeper.hosts.dsh.leaks import ends_in_tool_call
 from watchkeeper.hosts.dsh.repetition import Repetition
+from watchkeeper.hosts.dsh.usage import Call, usage_of
 from watchkeeper.privacy.masking import Known, mask, secrets_in
 
 log = logging.getLogger(__name__)
@@ -57,9 +59,10 @@ class Cursor(NamedTuple):
     seq: int
     time: int
     ended_turn: int  # DSH rewrites a turn whose end was lost as interrupted; we know better
+    call: int = 0  # the number of the last `Call` that was reported
 
     def __str__(self) -> str:
-        return f"{self.seq}:{self.time}:{self.ended_turn}"
+        return f"{self.seq}:{self.time}:{self.ended_turn}" + f":{self.call}" * bool(self.call)
 
     @classmethod
     def parse(cls, text: str) -> "Cursor":
@@ -73,7 +76,7 @@ def on_the_wire(cursor: str | None) -> dict[str, int] | None:
 class Translator:
     """Feed it a session's events in order: every inbox change, and the rest from the start of any turn."""
 
-    def __init__(self, directory: str = "", *, zone: tzinfo = UTC) -> None:
+    def __init__(self, directory: str = "", *, zone: tzinfo = UTC, last_call: int = 0) -> None:
         self.directory = directory
         self.title = ""
         self.turn = 0
@@ -82,6 +85,8 @@ class Translator:
         self.place: tuple[int, int] | None = None  # the seq and time up to which the log is known
         self.gauge = Gauge()  # before the latest step, if we were asked about it
         self.repetition = Repetition()
+        self.answer = ""  # the last that the model has said in the latest turn
+        self._last_call = last_call
         self._zone = zone
         self._inbox: dict[str, list[Json]] = {"next-step": [], "next-turn": []}
         self._arrived: set[str] = set()
@@ -104,7 +109,15 @@ class Translator:
         return self._person_is_next and any(map(_is_persons, self._inbox["next-turn"]))
 
     def cursor_at(self, seq: int, time: int) -> str:
-        return str(Cursor(seq, time, self.turn - self.turn_open))
+        return str(Cursor(seq, time, self.turn - self.turn_open, self._last_call))
+
+    def count(self, call: Call, *, late: bool = False) -> list[Observation]:
+        """A call can come both as it happens and in a catch-up."""
+        if call.number <= self._last_call or not self.place:
+            return []
+        self._last_call = call.number
+        usage, cursor = usage_of(mask(call.model), call.usage, call.time), self.cursor_at(*self.place)
+        return [Spent(at=call.time, purpose=call.purpose, usage=usage, cursor=cursor, late=late)]
 
     def feed(self, event: SessionEvent, *, late: bool = False) -> list[Observation]:
         """What the event means, with the cursor on the last of it. An unknown type or shape means nothing."""
@@ -126,11 +139,12 @@ class Translator:
         match kind:
             case "turn/start":
                 self.turn, self.turn_open, self._cut, self._unanswered = _number(data["turn"]), True, None, False
-                self.ending = None
+                self.ending, self.answer = None, ""
                 yield TurnStarted(at=at, turn=self.turn, by_person=self._person_is_next)
                 self._person_is_next = False
             case "turn/end":
-                end = self._end_turn(data, at)
+                self.answer = mask(data.get("answer", self.answer).strip(), Known(self._typed))
+                end = replace(self._end_turn(data, at), answer=self.answer)
                 self.ending = _ENDINGS[end.outcome] if isinstance(end, TurnEnded) else "failed"
                 if self.ending == "completed":  # DSH goes on with what is queued
                     self._person_is_next = any(map(_is_persons, self._inbox["next-turn"][:1]))
@@ -195,24 +209,27 @@ class Translator:
         self._tools = {call["id"]: msgspec.convert(call["name"], str) for call in calls}
         chunks = (record.get("chunk") or {} for record in data.get("stream", ()))
         cut = any(chunk.get("type") == "finish" and chunk["reason"]["kind"] == "max-tokens" for chunk in chunks)
-        usage = data.get("usage") or {}
-        prompt = sum(_number(usage.get(key, 0)) for key in ("inputTokens", "cacheReadTokens", "cacheWriteTokens"))
-        output = _number(usage.get("outputTokens", 0))
+        source, said = data["message"].get("source", {}), work.text_of(data["message"])
+        model = mask(f"{source['provider']}/{source['model']}") if "model" in source else ""
+        usage = usage_of(model, data.get("usage") or {}, at)
+        prompt, output = usage.prompt, usage.output
+        self.answer = said.strip() or self.answer
         self._cut = None if not cut else _NO_ROOM if self.gauge.left_no_room(prompt, output) else _CUT
-        if not (cut or calls) and ends_in_tool_call(work.text_of(data["message"])):
+        if not (cut or calls) and ends_in_tool_call(said):
             self._cut = _LEAKED
         return StepFinished(
             at=at,
             turn=_number(data["turn"]),
             step=_number(data["step"]),
-            prompt_tokens=prompt if usage else None,
+            prompt_tokens=prompt if data.get("usage") else None,
             output_tokens=output,
             tools=tuple(call["name"] for call in calls),
             cut=cut,
             leaked=self._cut is _LEAKED,
+            usage=usage,
         )
 
-    def _end_turn(self, data: Json, at: int) -> Observation:
+    def _end_turn(self, data: Json, at: int) -> TurnEnded | TurnFailed:
         turn, reason, open_tools = _number(data["turn"]), data["reason"], tuple(self._unknown_outcomes)
         self.turn, self.turn_open = turn, False
         self._waits.clear()

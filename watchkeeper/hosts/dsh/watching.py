@@ -12,11 +12,12 @@ from anyio.abc import TaskGroup
 
 from actors.clock import now_ms
 from actors.host import HostError, HostUnavailable, Watcher
-from machines.events.inputs import Observation, StepAsked
+from machines.events.inputs import Observation, StepAsked, SubagentAsked
 from watchkeeper.hosts.dsh.catch_up import Past, catch_up, introduce_again
 from watchkeeper.hosts.dsh.events import SessionEvent
 from watchkeeper.hosts.dsh.gauge import Gauge
 from watchkeeper.hosts.dsh.translate import Cursor, Translator, on_the_wire
+from watchkeeper.hosts.dsh.usage import Call, is_unlisted
 from watchkeeper.hosts.link import Frame, Link, Mark, Wire
 
 log = logging.getLogger(__name__)
@@ -41,12 +42,23 @@ class _Step(Gauge, frozen=True, kw_only=True):
     background: bool = False
 
 
+class _SubagentStep(Wire, frozen=True):
+    session: str  # that pays for it
+    time: int
+    model: str | None = None
+
+
+class _Spent(Wire, frozen=True):
+    session: str
+    call: Call
+
+
 class _Missed(Wire, frozen=True):
     since: int
     steps: int
 
 
-_Item = _Events | tuple[int | None, _Step] | anyio.Event
+_Item = _Events | Call | tuple[int | None, _Step | _SubagentStep] | anyio.Event
 
 
 class Watching:
@@ -101,8 +113,12 @@ class Watching:
             case "events":
                 events = msgspec.json.decode(frame.args, type=_Events)
                 self._lane(events.session, tasks).append(events)
-            case "gate":
-                step = msgspec.json.decode(frame.args, type=_Step)
+            case "spent":
+                spent = msgspec.json.decode(frame.args, type=_Spent)
+                self._lane(spent.session, tasks).append(spent.call)
+            case "gate" | "subagentGate":
+                step: _Step | _SubagentStep
+                step = msgspec.json.decode(frame.args, type=_Step if frame.op == "gate" else _SubagentStep)
                 self._lane(step.session, tasks).append((frame.id, step))
             case "missed":
                 missed = msgspec.json.decode(frame.args, type=_Missed)
@@ -156,9 +172,16 @@ class Watching:
                     await self._report(session, translator.feed(event))
             case anyio.Event():
                 item.set()
+            case Call():
+                await self._report(session, translator.count(item))
             case (call_id, step):
-                translator.gauge = step
-                verdict = await self._watcher.gate(session, translator.repetition.added_to(_question(step)))
+                question: StepAsked | SubagentAsked
+                if isinstance(step, _Step):
+                    translator.gauge = step
+                    question = translator.repetition.added_to(_question(step))
+                else:
+                    question = SubagentAsked(at=step.time, model=step.model, unlisted=is_unlisted(step.model))
+                verdict = await self._watcher.gate(session, question)
                 with suppress(HostUnavailable):
                     await self.link.answer(call_id, _ANSWERS[verdict])
 
@@ -204,4 +227,5 @@ def _question(step: _Step) -> StepAsked:
         by_person=step.by_person,
         goal_armed=step.goal_armed,
         background=step.background,
+        unlisted=is_unlisted(step.model),
     )

@@ -11,7 +11,7 @@ _PHASES: dict[str, GoalPhase] = {"active": "active", "paused": "paused", "blocke
 
 def todos_written(data: Json, at: int) -> TodosWritten:
     left = [msgspec.convert(todo["content"], str) for todo in data["todos"] if todo["status"] != "completed"]
-    return TodosWritten(at=at, open=len(left), next="".join(left[:1]))
+    return TodosWritten(at=at, open=len(left), next="".join(left[:1]), later=tuple(left[1:]))
 
 
 def goal_changed(data: Json, at: int) -> GoalChanged:

@@ -61,7 +61,7 @@ def entries(*events):
 def test_how_a_turn_ends(reason, outcome):
     started, ended = translate(("turn/start", {"turn": 4}), ("turn/end", {"turn": 4, "reason": reason}))
     assert (ended.failure.code if hasattr(ended, "failure") else ended.outcome) == outcome
-    assert [Cursor.parse(seen.cursor) for seen in (started, ended)] == [(0, 1000, 3), (1, 1001, 4)]
+    assert [Cursor.parse(seen.cursor) for seen in (started, ended)] == [Cursor(0, 1000, 3), Cursor(1, 1001, 4)]
 
 
 def test_cached_tokens_count_as_prompt():

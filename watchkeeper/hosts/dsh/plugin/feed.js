@@ -3,6 +3,7 @@
 // Tool calls and their results keep only their ends, from which the supervisor tells whether they repeat.
 // A title brings the prompt that it was made from, whose secrets it may hold in part.
 // To-dos and a blocked goal bring their words, and so does a reply that may be a tool call in DSML.
+// A turn's end brings the last that the model said in it.
 import { createHash } from 'node:crypto'
 import { running } from './background.js'
 import { emptiedAtShutdown, isOurs } from './inbox.js'
@@ -32,9 +33,18 @@ const gist = (content) => [
   { type: 'text', text: shortened(content.map((block) => block.text ?? JSON.stringify(block)).join('\n')) },
 ]
 
+function lastSaid(events, end) {
+  for (let seq = end - 1; seq >= 0 && events[seq].type !== 'turn/start'; seq--) {
+    const { type, data } = events[seq]
+    const texts = type === 'assistant/message' ? textsWith('', data.message?.content).map(({ text }) => text) : []
+    if (texts.join('').trim()) return texts.join('')
+  }
+  return ''
+}
+
 const SLIM = {
   'turn/start': whole,
-  'turn/end': whole,
+  'turn/end': (data, events, seq) => ({ ...data, answer: lastSaid(events(), seq) }),
   'todo/write': whole,
   'goal/change': ({ goal }) => ({ goal: goal && { phase: goal.phase, blockedReason: goal.blockedReason } }),
   'session/title': ({ title, source, messageSeqs }, events) => ({
@@ -55,6 +65,7 @@ const SLIM = {
     usage,
     interrupted,
     message: {
+      source: { provider: message.source?.provider, model: message.source?.model },
       content: message.content
         .filter(({ type }) => type === 'tool-call')
         .map(({ type, id, name }) => ({ type, id, name }))
@@ -79,7 +90,7 @@ const SLIM = {
 function slim({ type, seq, time, data, surfaceOp = 'append' }, events) {
   if (!Object.hasOwn(SLIM, type) || surfaceOp !== 'append') return undefined
   try {
-    const kept = SLIM[type](data, events)
+    const kept = SLIM[type](data, events, seq)
     return kept ? { type, seq, time, data: kept } : undefined
   } catch {
     return undefined // a shape from another DSH
@@ -102,8 +113,8 @@ export class Feed {
   #lanes = new Map()
   #quitting = new WeakSet()
 
-  constructor(dsh, link, retired, unwatched) {
-    Object.assign(this, { dsh, link, retired, unwatched })
+  constructor(dsh, link, retired, unwatched, spending) {
+    Object.assign(this, { dsh, link, retired, unwatched, spending })
   }
 
   reset() {
@@ -116,7 +127,8 @@ export class Feed {
     if (since === null) this.unwatched.clear() // what came before the first watch is no news
     const loaded = dsh.agents.list().map((agent) => agent.session)
     const ids = loaded.filter((session) => !isSubagent(session) && lastTurn(dsh, session) > 0).map(({ id }) => id)
-    for (const id of since === null ? [] : new Set([...(await writtenSince(dsh, since)), ...this.unwatched.all()])) {
+    const changed = since === null ? [] : [...(await writtenSince(dsh, since)), ...this.spending.payersSince(since)]
+    for (const id of new Set([...changed, ...this.unwatched.all()])) {
       // One that cannot be read is reported when it next stirs.
       const found = !dsh.agents.get(id) && (await peek(dsh, id).catch(() => undefined))
       if (!found || isSubagent(found) || !hasWorked(found)) continue
@@ -192,7 +204,7 @@ export class Feed {
     const [[predecessor], successor] = [this.retired.predecessors(id), this.retired.successorOf(id)]
     if (cursor && !found.events.slice(unseen).some(({ type }) => type === 'turn/start')) this.unwatched.set(id, false)
     const unwatched = this.unwatched.has(id) && !this.#lanes.has(id)
-    const now = { tip: { seq, time }, running: this.#running(id) }
+    const now = { tip: { seq, time }, running: this.#running(id), calls: this.spending.after(id, cursor?.call ?? 0) }
     return { directory: found.header.cwd, events, unseen, predecessor, successor, unwatched, ...now }
   }
 }

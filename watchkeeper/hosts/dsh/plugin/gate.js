@@ -2,7 +2,7 @@
 import { hasWorkRunning } from './background.js'
 import { compactionOf, gauge } from './gauge.js'
 import { isFromPerson, putBack } from './inbox.js'
-import { isQuit, isSubagent } from './runtime.js'
+import { isQuit, isSubagent, modelName } from './runtime.js'
 
 const PATIENCE_MS = 3000
 
@@ -27,7 +27,7 @@ export class Gate {
 
   async beforeStep(step, next) {
     const { agent, messages, signal } = step
-    if (isSubagent(agent.session)) return next()
+    if (isSubagent(agent.session)) return (await this.#holdsSubagent(step)) ? { kind: 'reject' } : next()
     const byPerson = messages.some(isFromPerson)
     const asking = this.link.endpoint && !this.#overdue
     // DSH saves the session before every step. Doing that now hides the supervisor's time behind it.
@@ -55,6 +55,13 @@ export class Gate {
     }
   }
 
+  async #holdsSubagent({ agent, signal }) {
+    if (!this.link.endpoint || this.#overdue) return false
+    const question = { session: this.feed.spending.payer(agent.session), time: Date.now() }
+    if (agent.options.model) question.model = modelName(agent.options)
+    return (await this.#answerTo('subagentGate', question, signal)) === true
+  }
+
   /** For this step alone. A compaction after an overflow, or one that a person asks for, is left as it is. */
   #skipCompaction(agent) {
     const [service, skipped] = [compactionOf(this.dsh, agent), this.#uncompacted]
@@ -73,17 +80,13 @@ export class Gate {
     const goalArmed = this.dsh.goals?.get(agent)?.activation === 'armed'
     const background = hasWorkRunning(this.dsh, [agent.id, ...this.retired.predecessors(agent.id)])
     await this.feed.drain(agent.id)
+    const question = { session: agent.id, time: Date.now(), turn, step, byPerson, goalArmed, background, ...reading }
+    return this.#answerTo('gate', question, signal)
+  }
+
+  async #answerTo(op, question, signal) {
     if (signal.aborted) return undefined
-    const answer = this.link.ask('gate', {
-      session: agent.id,
-      time: Date.now(),
-      turn,
-      step,
-      byPerson,
-      goalArmed,
-      background,
-      ...reading,
-    })
+    const answer = this.link.ask(op, question)
     const { promise: gaveUp, resolve } = Promise.withResolvers()
     const giveUp = () => resolve(undefined)
     const limit = setTimeout(() => {

@@ -21,6 +21,7 @@ import { Retired, retirementOps } from './retired.js'
 import { isSubagent, missing, services } from './runtime.js'
 import { scriptOps } from './scripts.js'
 import { sessionOps } from './sessions.js'
+import { Spending } from './spending.js'
 import { Stops } from './stops.js'
 import { supplyThinking } from './thinking.js'
 import { Unwatched } from './unwatched.js'
@@ -71,7 +72,8 @@ export function apply(ctx, config) {
   const retired = new Retired(config.home, ctx.logger)
   const notices = new Notices(dsh, link, config.home)
   const stops = new Stops(dsh, notices)
-  const feed = new Feed(dsh, link, retired, new Unwatched(config.home))
+  const spending = new Spending(dsh, link, retired, config.home, ctx.logger)
+  const feed = new Feed(dsh, link, retired, new Unwatched(config.home), spending)
   const gate = new Gate(dsh, link, feed, retired, notices)
   const models = new ModelOps(dsh)
   const progress = new Progress(dsh)
@@ -93,6 +95,8 @@ export function apply(ctx, config) {
   ctx.on('session/event', (session, event) => feed.push(session, event))
   ctx.on('agent/assistant-stream', ({ agent, frame }) => progress.hear(agent, frame))
   ctx.on('llm/stream', supplyThinking(dsh), { prepend: true })
+  // Behind that one, which may make the request a second time.
+  ctx.on('llm/stream', (request, next) => spending.count(request, next))
   ctx.on('agent/created', ({ agent }) => meet(agent))
   for (const agent of dsh.agents.list()) meet(agent)
   // Ahead of DSH's automatic compaction, which listens to the same event.

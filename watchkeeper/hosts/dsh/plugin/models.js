@@ -5,6 +5,9 @@ import { failure, load, modelName, routeOf, selection, usedTokens } from './runt
 const SILENCE = 'silence'
 const MARGIN = 2048 // tokens, for the instruction and for the meter's error
 
+/** DSH takes a brief's call for a compaction. Its signal tells it apart. */
+export const briefSignals = new WeakSet()
+
 /** A provider may refuse a cap above the model's own, or above what is left of the window. With none, DSH's adapter fits it. */
 async function allowed(dsh, session, config, wanted) {
   const info = await dsh.llm.resolveModelInfo(config.provider, config.model)
@@ -53,6 +56,7 @@ export class ModelOps {
     const abort = new AbortController()
     const silence = setTimeout(() => abort.abort(SILENCE), silenceMs)
     this.#calls.set(call, abort)
+    briefSignals.add(abort.signal)
     try {
       const agent = await load(this.dsh, id)
       const { session } = agent

@@ -55,6 +55,12 @@ export const isDirectory = (path) => statSync(path, { throwIfNoEntry: false })?.
 
 export const isSubagent = (session) => session.header.origin === 'subagent'
 
+/** The id of the session that a subagent, or the subagent that started it, was started by. */
+export function topOf(dsh, session) {
+  const parent = dsh.sessions.get(session.header.parentSession)
+  return parent && isSubagent(parent) ? topOf(dsh, parent) : session.header.parentSession
+}
+
 export const modelName = ({ provider, model }) => `${provider}/${model}`
 
 export const routeOf = (name) => ({ provider: name.split('/', 1)[0], model: name.slice(name.indexOf('/') + 1) })

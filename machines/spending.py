@@ -1,0 +1,61 @@
+"""What a chain has cost, and when a person gives it a new budget."""
+
+from typing import Any
+
+from msgspec.structs import replace
+
+from machines.events import inputs as i
+from machines.folding import Folds, in_chain, in_meter
+from machines.state import State
+from machines.usage import Usage, added
+
+FOLDS = Folds()
+
+
+def _in_spending(state: State, **changes: Any) -> State:
+    return in_chain(state, spending=replace(state.chain.spending, **changes))
+
+
+def _with(state: State, usage: Usage | None) -> State:
+    return _in_spending(state, by_model=added(state.chain.spending.by_model, usage)) if usage else state
+
+
+@FOLDS.on(i.StepFinished)
+def _step_finished(state: State, step: i.StepFinished) -> State:
+    return _with(state, step.usage)
+
+
+@FOLDS.on(i.Spent)
+def _spent(state: State, spent: i.Spent) -> State:
+    tokens = state.meter.spent_tokens + spent.usage.prompt + spent.usage.output
+    return _with(in_meter(state, spent_tokens=tokens), spent.usage)
+
+
+@FOLDS.on(i.StepAsked, i.SubagentAsked)
+def _asked(state: State, asked: i.StepAsked | i.SubagentAsked) -> State:
+    """A model with no list price counts from here, so that a money budget can stop it before its first call."""
+    if asked.unlisted:
+        state = _with(state, Usage(model=asked.model or ""))
+    spending, day = state.chain.spending, asked.day
+    if day is None:
+        return state
+    counts_from = spending.day_counts_from if spending.day and spending.day.date == day.date else 0
+    return _in_spending(state, day=day, day_counts_from=day.usd if counts_from is None else counts_from)
+
+
+@FOLDS.on(i.PersonSpoke, i.TaskGiven, i.ResumeAsked, i.HandoffAsked, i.NoteWritten, i.Arrived)
+def _budget_renewed(state: State, cause: i.Input) -> State:
+    """Only by a person who asks for more work."""
+    idle_note = isinstance(cause, i.NoteWritten) and not cause.start
+    automatic = isinstance(cause, i.Arrived) and not cause.arrival.by_person
+    if state.stop is None or idle_note or automatic:
+        return state
+    match state.stop.reason:
+        case "token-budget" | "time-budget" | "money-budget":
+            return _in_spending(in_meter(state, spent_tokens=0, worked_ms=0), by_model={})
+        case "day-budget":
+            return _in_spending(state, day_counts_from=None)
+        case "price-unknown":  # the past is let off; the next step on such a model is not
+            usages, prices = state.chain.spending.by_model.values(), state.policy.prices
+            return _in_spending(state, by_model={each.model: each for each in usages if each.usd(prices) is not None})
+    return state

@@ -1,0 +1,29 @@
+"""List prices, from the data that comes with genai-prices. Nothing is fetched."""
+
+from datetime import UTC, datetime
+from functools import lru_cache
+
+import genai_prices
+
+from machines.usage import Usage
+
+
+def listed_usd(provider: str, name: str, usage: Usage, at: int) -> float | None:
+    """At the price of that time of day and that size of prompt. None for a model that the list lacks."""
+    counts = genai_prices.Usage(
+        input_tokens=usage.prompt,
+        cache_read_tokens=usage.cache_read,
+        cache_write_tokens=usage.cache_write,
+        output_tokens=usage.output,
+    )
+    when = datetime.fromtimestamp(at / 1000, UTC)
+    try:
+        found = genai_prices.calc_price(counts, name, provider_id=provider, genai_request_timestamp=when)
+    except LookupError:
+        return None
+    return float(found.total_price)
+
+
+@lru_cache(maxsize=256)
+def is_listed(provider: str, name: str) -> bool:
+    return listed_usd(provider, name, Usage(), 0) is not None
