@@ -10,11 +10,12 @@ from anyio.abc import TaskGroup
 from msgspec.structs import replace
 
 from actors.briefs import Briefs
+from actors.checks import Checks
 from actors.host import Host, HostError, HostUnavailable, windows_of
 from actors.privacy import Privacy
 from actors.words import Words
 from eventstore.errors import StorageError
-from machines.effects import Alert, AnyEffect, Notice, Relay, Reopen, SetInbox, WriteBrief
+from machines.effects import Alert, AnyEffect, Notice, Relay, Reopen, RunCheck, SetInbox, WriteBrief
 from machines.events import inputs as i
 from machines.policy.rules import with_matches
 from machines.session.decide import take_step
@@ -54,6 +55,7 @@ class Surroundings(Protocol):
 
     hosts: Mapping[str, Host]  # the first has the sessions that name none
     briefs: Briefs
+    checks: Checks
     words: Words
     secrets: Privacy
     now: Callable[[], int]
@@ -69,7 +71,7 @@ class Surroundings(Protocol):
 class SessionActor:
     """It has no task while it has nothing to do, so an idle session costs only its state."""
 
-    __slots__ = ("_alerting", "_around", "_brief", "_working", "mailbox", "state", "timer")
+    __slots__ = ("_alerting", "_around", "_long", "_working", "mailbox", "state", "timer")
 
     def __init__(self, state: State, around: Surroundings) -> None:
         self.state = state  # as committed, never ahead of the log
@@ -77,7 +79,7 @@ class SessionActor:
         self.timer: int | None = None
         self._around = around
         self._working = self._alerting = False
-        self._brief: tuple[WriteBrief, anyio.CancelScope] | None = None
+        self._long: tuple[str, anyio.CancelScope] | None = None  # a brief or a check that is under way
 
     @property
     def host(self) -> Host | None:
@@ -113,8 +115,8 @@ class SessionActor:
         state, tasks = self.state, self._around.tasks
         if tasks is None:
             return
-        if self._brief and getattr(state.current, "effect", None) != self._brief[0].id:
-            self._brief[1].cancel()  # called off: stop paying for it
+        if self._long and getattr(state.current, "effect", None) != self._long[0]:
+            self._long[1].cancel()  # called off: stop paying for it
         if not self._working and owed(state) and self.reachable:
             self._working = True
             tasks.start_soon(self._work)
@@ -168,7 +170,10 @@ class SessionActor:
         around, state = self._around, self.state
         match effect:
             case WriteBrief():
-                return await self._write_brief(effect)
+                return await self._unless_called_off(effect.id, around.briefs.write(state, effect))
+            case RunCheck():
+                assert self.host
+                return await self._unless_called_off(effect.id, around.checks.run(state, effect, self.host))
             case Relay():
                 await around.tell_chain(state.session, i.Arrived(at=around.now(), arrival=effect.arrival))
                 return i.EffectDone(at=around.now(), effect=effect.id)
@@ -194,13 +199,13 @@ class SessionActor:
         heir = self._around.state(self.state.successor or "")
         return heir is not None and heir.inbox.takes_over is not None and heir.inbox.status == "owed"
 
-    async def _write_brief(self, effect: WriteBrief) -> i.Outcome | None:
+    async def _unless_called_off(self, effect: str, work: Awaitable[i.Outcome]) -> i.Outcome | None:
         with anyio.CancelScope() as scope:
-            self._brief = effect, scope
+            self._long = effect, scope
             try:
-                return await self._around.briefs.write(self.state, effect)
+                return await work
             finally:
-                self._brief = None
+                self._long = None
         return None
 
 

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from actors.alerts import Alerter, OwnAlerts
 from actors.briefs import Briefs
+from actors.checks import Checks
 from actors.clock import now_ms
 from actors.committer import Committer
 from actors.day import DayTally
@@ -62,6 +63,7 @@ class Supervisor:
         policy: Policy,
         *,
         briefs: Briefs,
+        checks: Checks,
         words: Words,
         secrets: Privacy,
         alerter: Alerter = _no_alerts,
@@ -69,6 +71,7 @@ class Supervisor:
     ) -> None:
         """The first of the `hosts` is the one that is meant when none is named."""
         self.log, self.briefs, self.words, self.secrets, self.now = log, briefs, words, secrets, now
+        self.checks = checks
         self.hosts: Mapping[str, Host] = {host.name: host for host in hosts}
         self.tasks: TaskGroup | None = None
         self._alerter = alerter

@@ -17,6 +17,7 @@ from machines.events.inputs import Outcome, StepAsked
 from machines.session.owed import owed
 from machines.vocabulary import Abilities
 from watchkeeper.briefs.writer import Writer
+from watchkeeper.checks.runner import Runner
 from watchkeeper.cli.run import SWITCH_INTERVAL_S
 from watchkeeper.explain.messages import Messages
 from watchkeeper.home import Home
@@ -101,7 +102,9 @@ async def _session(supervisor, chain, meter):
 async def _supervise(home, chains, meter, beside):
     with Log(home.log_db) as log:
         host, secrets = InstantHost(chains), SecretStore(home.transcripts)
-        supervisor = Supervisor(log, [host], POLICY, briefs=Writer(host, secrets), words=Messages(), secrets=secrets)
+        supervisor = Supervisor(
+            log, [host], POLICY, briefs=Writer(host, secrets), checks=Runner(secrets), words=Messages(), secrets=secrets
+        )
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(supervisor.run)
             await supervisor.until(lambda: supervisor.host_up)

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from eventstore.bulk import insert_rows
 from eventstore.views import VIEWS
 from machines.chain import Chain
+from machines.check import Check, Run
 from machines.events.decisions import NoteMoved
 from machines.events.inputs import NoteWritten
 from machines.outcome import shortfall
@@ -66,7 +67,7 @@ NAMES = frozenset({*_TABLES, *VIEWS})
 
 # Raise it when `evolve` makes another state of the same events. A change of tables or fields is noticed by itself.
 _REVISION = 1
-_PARTS = (State, Chain, Work, Spending, Meter, Streak, Inbox, *get_args(Current), *get_args(Turn))
+_PARTS = (State, Chain, Work, Check, Run, Spending, Meter, Streak, Inbox, *get_args(Current), *get_args(Turn))
 _FIELDS = [kind.__struct_fields__ for kind in _PARTS]
 VERSION = crc32(repr((_REVISION, _TABLES, _INDEXES, VIEWS, _FIELDS)).encode())
 

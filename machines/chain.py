@@ -2,6 +2,7 @@
 
 from msgspec.structs import replace
 
+from machines.check import Check
 from machines.policy.settings import Budget
 from machines.usage import Spending
 from machines.vocabulary import Capacity, Message, Model, NoteStatus, Text, Value
@@ -61,6 +62,7 @@ class Chain(Value):
     arrivals: tuple[Arrival, ...] = ()
     fallback: Fallback | None = None
     work: Work = Work()
+    check: Check = Check()
     named_windows: dict[Model, int] = {}  # noqa: RUF012  the limits that refusals have named
     waits: dict[Model, int] = {}  # noqa: RUF012  until when, by model, if that was its last word; "" if it had no name yet
     attempts: dict[str, int] = {}  # noqa: RUF012  by rule, since the last successful step
@@ -73,6 +75,12 @@ class Chain(Value):
     # What the earlier sessions used of the budgets:
     spent_tokens: int = 0
     worked_ms: int = 0
+
+    @property
+    def wants_check(self) -> bool:
+        """Once it is at rest."""
+        check = self.check
+        return not check.current and bool(check.command or (check.keep_going and self.work.open_todos))
 
     def corrected(self, model: Model | None, declared: Capacity) -> Capacity:
         """The host's window may be wrong, or only its default."""

@@ -91,7 +91,29 @@ class Notice(Effect, kw_only=True):
     text: Text = ""  # filled in on its way out
 
 
-HostEffect = SetInbox | SelectModel | Compact | DropImages | Probe | CancelTurn | CreateSuccessor | Reopen | Notice
+class RunCommand(Effect, kw_only=True):
+    """Run it in the resting session's directory, as the agent's own shell would now. Outcome: `Checked`.
+
+    That is, under the session's sandbox and with no more in its environment. If the sandbox cannot be had, this fails.
+    The session's history is left as it is. The command's processes are killed when it ends or times out, when this is
+    cancelled, and when the connection or the host goes. Run again, it starts afresh.
+    """
+
+    command: Text
+    timeout_s: float
+
+
+HostEffect = (
+    SetInbox | SelectModel | Compact | DropImages | Probe | CancelTurn | CreateSuccessor | Reopen | Notice | RunCommand
+)
+
+
+class RunCheck(Effect, kw_only=True):
+    """Look at what has changed in the directory, and have the host run the command, if any. Outcome: `Checked`."""
+
+    command: Text
+    timeout_s: float
+    since: int
 
 
 class WriteBrief(Effect, kw_only=True):
@@ -121,4 +143,4 @@ class Alert(Effect, kw_only=True):
     attempt: int = 1
 
 
-AnyEffect = HostEffect | WriteBrief | Relay | Alert
+AnyEffect = HostEffect | RunCheck | WriteBrief | Relay | Alert

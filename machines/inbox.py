@@ -146,7 +146,7 @@ def _resume_dropped(state: State, event: Event) -> State:
 def _resume_requested(state: State, asked: d.ResumeRequested) -> State:
     resume = Resume(after=asked.after, action=state.judged.action if state.judged else "continue")
     lost = state.chain.work.lost
-    resume = replace(resume, lost_jobs=lost.jobs, lost_subagents=lost.subagents)
+    resume = replace(resume, lost_jobs=lost.jobs, lost_subagents=lost.subagents, round=state.chain.check.unheard)
     if state.incident:
         resume = replace(resume, open_tools=state.incident.open_tools, again=state.streak.resume_read)
     ours = (*_resume_dropped(state, asked).inbox.ours, Message(id=asked.message, kind="resume", resume=resume))

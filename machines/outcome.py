@@ -11,9 +11,11 @@ from machines.folding import Folds, in_chain
 from machines.state import State
 from machines.work import Running, Work
 
-Shortfall = Literal["turn-cut", "goal-blocked", "question-expired", "goal-spent", "goal-idle", "open-todos"]
+Shortfall = Literal[
+    "turn-cut", "goal-blocked", "question-expired", "goal-spent", "goal-idle", "open-todos", "check-owed", "check-fails"
+]
 BLOCKING: tuple[Shortfall, ...] = ("goal-blocked", "question-expired")
-RESUMABLE: tuple[Shortfall, ...] = ("turn-cut", "goal-idle", "open-todos")
+RESUMABLE: tuple[Shortfall, ...] = ("turn-cut", "goal-idle", "open-todos", "check-fails")
 
 FOLDS = Folds()
 
@@ -28,7 +30,16 @@ def shortfall(state: State) -> Shortfall | None:
     if work.running.goal_armed or work.running.subagents:
         return None
     found = left_undone(work)
-    return None if work.awaited_jobs and found not in BLOCKING else found
+    if found in BLOCKING or work.goal == "paused":
+        return found
+    if work.awaited_jobs:
+        return None
+    check = state.chain.check
+    if state.chain.wants_check:  # only a pause or a catch-up leaves it so
+        return "check-owed"
+    if check.verified:
+        return "open-todos" if check.keep_going and work.open_todos else None
+    return "check-fails" if check.command else found
 
 
 def left_undone(work: Work) -> Shortfall | None:
@@ -46,7 +57,7 @@ def left_undone(work: Work) -> Shortfall | None:
 def is_news(state: State) -> bool:
     """Not a turn that was cut before we watched, nor what the rest of a catch-up may yet undo."""
     found = None if state.chain.work.told or state.catching_up or state.imported else shortfall(state)
-    return found is not None and (found != "turn-cut" or state.turn.watched)
+    return found not in (None, "check-owed") and (found != "turn-cut" or state.turn.watched)
 
 
 def job_deadlines(state: State) -> dict[str, int]:
@@ -67,7 +78,7 @@ def _in_work(state: State, **changes: Any) -> State:
     return state if work == state.chain.work else in_chain(state, work=work)
 
 
-def _changed(state: State, **changes: Any) -> State:
+def outdated(state: State, **changes: Any) -> State:
     """What the person was told, or was about to be, no longer holds."""
     if state.chain.work.told:
         kept = (each for each in state.pending if not isinstance(each, Notice | Alert) or each.about != "outcome")
@@ -79,7 +90,7 @@ def _changed(state: State, **changes: Any) -> State:
 def _todos_written(state: State, todos: i.TodosWritten) -> State:
     work = state.chain.work
     same = todos.open == work.open_todos
-    return (_in_work if same else _changed)(state, open_todos=todos.open, next_todo=todos.next)
+    return (_in_work if same else outdated)(state, open_todos=todos.open, next_todo=todos.next)
 
 
 @FOLDS.on(i.GoalChanged)
@@ -88,23 +99,23 @@ def _goal_changed(state: State, goal: i.GoalChanged) -> State:
         return state
     # Setting or resuming a goal arms it, and between turns nothing else tells us so.
     running = replace(state.chain.work.running, goal_armed=goal.phase == "active")
-    return _changed(state, goal=goal.phase, goal_reason=goal.reason, goal_at=goal.at, running=running)
+    return outdated(state, goal=goal.phase, goal_reason=goal.reason, goal_at=goal.at, running=running)
 
 
 @FOLDS.on(i.QuestionExpired)
 def _question_expired(state: State, _: i.QuestionExpired) -> State:
-    return _changed(state, question_expired=True)
+    return outdated(state, question_expired=True)
 
 
 @FOLDS.on(d.ResumeRequested)
 def _resumed(state: State, resume: d.ResumeRequested) -> State:
-    return _changed(state) if resume.by_person else state
+    return outdated(state) if resume.by_person else state
 
 
 @FOLDS.on(i.PersonSpoke, i.NoteWritten)
 def _person_wrote(state: State, cause: i.Input) -> State:
     unheard = isinstance(cause, i.NoteWritten) and (cause.refusal or not (cause.start or state.working))
-    return state if unheard else _changed(state, question_expired=False)
+    return state if unheard else outdated(state, question_expired=False)
 
 
 @FOLDS.on(i.TurnStarted, i.TaskGiven, i.Arrived)
@@ -113,7 +124,7 @@ def _new_task(state: State, cause: i.TurnStarted | i.TaskGiven | i.Arrived) -> S
     theirs = cause.arrival if isinstance(cause, i.Arrived) else cause
     if not (isinstance(theirs, i.TaskGiven) or theirs.by_person):
         return state
-    return _changed(state, open_todos=0, next_todo="", goal="over", goal_reason="", question_expired=False)
+    return outdated(state, open_todos=0, next_todo="", goal="over", goal_reason="", question_expired=False)
 
 
 @FOLDS.on(i.TurnEnded, i.Rejoined)
@@ -156,4 +167,4 @@ def _told(state: State, news: d.Notified) -> State:
 
 @FOLDS.on(d.HandedOff)
 def _passed_on(state: State, _: d.HandedOff) -> State:
-    return in_chain(_changed(state), work=Work())
+    return in_chain(outdated(state), work=Work())

@@ -153,7 +153,7 @@ class State(Value):
                 return False
             case states.Stopped():
                 return isinstance(self.turn, Starting)
-            case states.Recovering() | states.Briefing():
+            case states.Recovering() | states.Briefing() | states.Checking():
                 return True
         return not (isinstance(self.turn, Resting) or self.halted)
 
@@ -174,6 +174,7 @@ class State(Value):
             not isinstance(self.turn, Resting)
             or self.working
             or self.waits_for_background
+            or (self.chain.wants_check and self.at_rest and (self.paused or self.catching_up))
             or self.pending
             or (self.held and not self.halted)
             or self.inbox.status != "set"

@@ -197,7 +197,7 @@ TABLE: tuple[Row, ...] = (
     (_CLOSED, (d.StartRequested, d.ResumeRequested), _wanted),
     ((Starting,), (d.StartAbandoned,),
         lambda turn, off: _as(Resting, turn, ending="stopped" if off.vetoed else turn.ending)),
-    ((Resting,), (i.HandoffAsked, i.ResumeAsked), lambda turn, asked: replace(turn, at=asked.at)),
+    ((Resting,), (i.HandoffAsked, i.ResumeAsked, i.CheckSet), lambda turn, asked: replace(turn, at=asked.at)),
     (_CLOSED, (d.BriefRequested,), _briefed),
     (_CLOSED, (i.PersonStopped,), lambda turn, _: _as(Resting, turn, ending="stopped")),
     (_CLOSED, (d.Reopened,), _reopened),

@@ -24,6 +24,7 @@ Phase = Literal[
     "backing-off",
     "switched-model",
     "compacting",
+    "checking",
     "stopped",
 ]
 
@@ -115,14 +116,29 @@ class Attachment(Value):
     image_type: str | None = None  # the media type, if it goes to the model as an image
 
 
+class Round(Value):
+    """Why the model is sent back to work: the person's command fails, to-dos are open, or both."""
+
+    number: int
+    most: int
+    command: Text = ""
+    exit_code: int | None = None
+    timed_out_s: float | None = None
+    sandbox: str = ""
+    output: Text = ""
+    open_todos: int = 0
+    next_todo: Text = ""
+
+
 class Resume(Value):
     """What a resumed model has to be told."""
 
-    after: str  # the failure's class, a `LoopReason`, "stop" or "wait"
+    after: str  # the failure's class, a `LoopReason`, "stop", "wait" or "check"
     action: str = "continue"  # what was done about it
     open_tools: tuple[str, ...] = ()  # whose outcome is unknown
     lost_jobs: tuple[str, ...] = ()  # that died with the host while the model waited for them
     lost_subagents: tuple[str, ...] = ()
+    round: Round | None = None  # that the model has yet to hear of
     again: bool = False  # the history ends in such a message, which the model never answered
 
 

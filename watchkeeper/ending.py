@@ -6,6 +6,7 @@ import anyio
 
 from actors.host import HostError, HostUnavailable
 from actors.supervisor import Supervisor
+from machines.outcome import shortfall
 from machines.state import State
 from watchkeeper.explain.outcomes import awaits_background, outcome_of
 from watchkeeper.explain.status import status_of
@@ -37,6 +38,8 @@ def result_of(state: State) -> Result | None:
     needs_person = status_of(state, state.turn.at).needs_person
     if state.working and not state.imported:
         return "needs-you" if needs_person and needs_person.kind != "unread-notes" else None
+    if shortfall(state) == "check-owed":
+        return "needs-you" if state.paused else None
     return None if awaits_background(state) else _RESULTS.get(outcome_of(state), "needs-you")
 
 

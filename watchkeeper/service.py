@@ -20,6 +20,7 @@ from machines.events import system
 from machines.vocabulary import Reason
 from watchkeeper.alerts import AlertError, send_alert
 from watchkeeper.briefs.writer import Writer
+from watchkeeper.checks.runner import Runner
 from watchkeeper.config import Config, ConfigError, load_config, watch_config
 from watchkeeper.errors import UserError
 from watchkeeper.explain.messages import Messages
@@ -69,6 +70,7 @@ class Service:
             [self.host],
             config.policy,
             briefs=briefs,
+            checks=Runner(store),
             words=Messages(self._latest_title),
             secrets=store,
             alerter=self._alert,

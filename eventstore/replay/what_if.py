@@ -36,15 +36,18 @@ _DEEDS: dict[type[Event], tuple[str, ...]] = {
     d.ResumeRequested: (),
     d.StallFound: (),
     d.Redirected: (),
+    d.CheckRequested: (),
+    d.RoundStarted: (),
+    d.RoundsEnded: (),
     d.Stopped: (),
     d.SubagentHeld: (),
     d.Notified: ("about", "alert"),
     d.AlertPostponed: (),
     d.NoteMoved: ("note", "status"),
 }
-_INCIDENTS = (i.TurnFailed, d.TurnLost, d.HandoffRequested, d.Redirected, d.Stopped)
+_INCIDENTS = (i.TurnFailed, d.TurnLost, d.HandoffRequested, d.Redirected, d.RoundStarted, d.RoundsEnded, d.Stopped)
 
-Missing = Literal["text", "window", "probe"]
+Missing = Literal["text", "window", "probe", "check"]
 
 
 class Comparison(Struct, frozen=True, kw_only=True):
@@ -111,6 +114,8 @@ class _Trial:
                     return replace(parted, at=due, by_timer=True, would=tuple(woke.decisions))
                 if _probes(woke.decisions) and not real.imported:
                     return replace(parted, at=due, by_timer=True, result="cannot-tell", missing="probe")
+            if _had_more_time(real, double, step.cause):
+                return replace(parted, at=step.cause.at, result="cannot-tell", missing="check")
             other = take_step(double, self._as_it_would_arrive(step.cause, real))
             if deeds(other.decisions) != deeds(step.decisions):
                 return replace(parted, at=step.cause.at, did=tuple(step.decisions), would=tuple(other.decisions))
@@ -125,6 +130,8 @@ class _Trial:
                 return replace(cause, failure=self._matched(cause.failure), windows=self._guessed(cause.windows, real))
             case i.Probed():
                 return replace(cause, windows=self._guessed(cause.windows, real))
+            case i.Checked(run=run) if run.took_s > self._policy.checks.timeout_s != real.policy.checks.timeout_s:
+                return replace(cause, run=replace(run, timed_out=True, exit_code=None))
         return cause
 
     def _guessed(self, windows: i.Windows, real: State) -> i.Windows:
@@ -146,6 +153,12 @@ def _earlier_timer(real: State, double: State, step: RecordedStep) -> int | None
     if due is None or due >= cause.at or nobody_watched or (real_due is not None and real_due <= due):
         return None
     return due
+
+
+def _had_more_time(real: State, double: State, cause: i.Input) -> bool:
+    """For a check that timed out."""
+    timed_out = isinstance(cause, i.Checked) and cause.run.timed_out
+    return timed_out and double.policy.checks.timeout_s > real.policy.checks.timeout_s
 
 
 def deeds(decisions: Iterable[Event]) -> list[tuple[object, ...]]:

@@ -195,7 +195,7 @@ class CompactionRequested(Decision, tag="compaction.requested", kw_only=True):
 class ResumeRequested(Decision, tag="resume.requested", kw_only=True):
     at: int
     message: str
-    after: FailureClass | LoopReason | Literal["stop", "wait"]
+    after: FailureClass | LoopReason | Literal["stop", "wait", "check"]
     by_person: bool = False
 
 
@@ -286,6 +286,34 @@ class SubagentHeld(Decision, tag="subagent.held", kw_only=True):
     """Its step does not run, which ends its turn. The session hears of that, and is stopped at its own next step."""
 
     why: Stopped
+
+
+# The person's check
+
+Obstacle = Literal["work", "stopped", "blocked", "paused", "changed"]
+
+
+class CheckRequested(Decision, tag="check.requested", kw_only=True):
+    effect: str
+    timeout_s: float
+
+
+class CheckCalledOff(Decision, tag="check.called-off", kw_only=True):
+    reason: Obstacle
+
+
+class RoundStarted(Decision, tag="round.started", kw_only=True):
+    """The resume that follows tells the model what is left."""
+
+    number: int  # since a person last stepped in
+    most: int
+
+
+class RoundsEnded(Decision, tag="rounds.ended", kw_only=True):
+    """Work is left, and the model is not sent back."""
+
+    reason: Literal["rounds", "unchanged"]
+    count: int
 
 
 # The person

@@ -3,6 +3,7 @@
 from typing import Literal
 
 from machines.chain import Arrival, Chain
+from machines.check import Run
 from machines.failures.classes import Failure
 from machines.policy.settings import Budget, Policy
 from machines.usage import Day, Purpose, Usage
@@ -212,6 +213,13 @@ class TaskGiven(Command, tag="task.given", kw_only=True):
     after: str | None = None  # a session whose chain must finish first
 
 
+class CheckSet(Command, tag="check.set", kw_only=True):
+    """In place of what the chain had. With neither, it has none."""
+
+    command: Text = ""
+    keep_going: bool = False
+
+
 class HandoffAsked(Command, tag="handoff.asked", kw_only=True):
     direction: Text = ""
     edited_brief: Text = ""
@@ -294,6 +302,10 @@ class Probed(Outcome, tag="progress.probed", kw_only=True):
     quiet_s: float  # without a word from the model; the host's own retries are not one
     excused: bool = False  # in a tool or the host's own compaction, or waiting on a person
     windows: Windows = {}  # noqa: RUF012
+
+
+class Checked(Outcome, tag="check.finished", kw_only=True):
+    run: Run
 
 
 class BriefWritten(Outcome, tag="brief.written", kw_only=True):

@@ -217,6 +217,18 @@ class Brake(Struct, frozen=True, kw_only=True):
     idle_rounds: Annotated[Count, about("Rounds of a goal in a row with no tool call")] = 3
 
 
+class Checks(Struct, frozen=True, kw_only=True):
+    rounds: Annotated[
+        int, Meta(ge=0), about("How often the model is sent back with no word from you. With 0 the check only judges.")
+    ] = 5
+    unchanged_rounds: Annotated[
+        Count, about("Rounds in a row that change neither the files nor the failure, before giving up")
+    ] = 2
+    timeout_s: Annotated[
+        float, Meta(gt=0, le=86400), about("When the command is killed, which counts as a failure")
+    ] = 1800
+
+
 class Alerts(Struct, frozen=True, kw_only=True):
     waiting_after_s: Annotated[Seconds, about("How long a session waits on you before it says so")] = 300
     silent_tool_s: Annotated[Seconds, about("How long a tool runs with no result before the alert")] = 3600
@@ -230,6 +242,7 @@ class Policy(Struct, frozen=True, kw_only=True):
     budget: Budget = field(default_factory=Budget)
     prices: dict[ModelName, Price] = field(default_factory=dict)
     brake: Brake = field(default_factory=Brake)
+    checks: Checks = field(default_factory=Checks)
     alerts: Alerts = field(default_factory=Alerts)
     default_rules: tuple[Rule, ...] = DEFAULT_RULES  # not a setting: stored so that replay never uses today's
 

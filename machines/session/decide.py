@@ -55,6 +55,7 @@ def move_name(source: Phase, target: Phase) -> str:
 
 _INTO = {"waiting": "wait", "pressured": "press", "briefing": "brief", "handed-off": "hand_off", "failed": "fail"}
 _INTO |= {"backing-off": "back_off", "switched-model": "switch_model", "compacting": "compact", "stopped": "stop"}
+_INTO |= {"checking": "check"}
 _OUT_OF = {"waiting": "answer", "pressured": "relieve", "briefing": "call_off", "handed-off": "reopen"}
 
 

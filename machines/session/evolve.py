@@ -5,7 +5,21 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from machines import arrivals, brake, held, inbox, meter, notes, outcome, pending, spending, stated_waits, streak, turn
+from machines import (
+    arrivals,
+    brake,
+    held,
+    inbox,
+    meter,
+    notes,
+    outcome,
+    pending,
+    rounds,
+    spending,
+    stated_waits,
+    streak,
+    turn,
+)
 from machines.effects import Alert
 from machines.events import decisions as d
 from machines.events import inputs as i
@@ -124,12 +138,12 @@ def _inherited(state: State, inherited: i.Inherited) -> State:
     return _turn_moved(state, d.StartRequested(at=inherited.at, by_person=False)) if starts else state
 
 
-# In order: the meter and the streak read the turn before it moves, and the streak the inbox before that does.
+# In order: the meter, the streak and the rounds read the turn before it moves, and the inbox before that does.
 _TURN: dict[type, list[Fold]] = {event: [_turn_moved] for _, event in turn.MOVES}
 _PARTS = (
     stated_waits.FOLDS,  # before the meter forgets which model had the step
     *(outcome.FOLDS, meter.FOLDS, spending.FOLDS, streak.FOLDS, brake.FOLDS, pending.FOLDS, FOLDS, data.FOLDS),
-    *(_TURN, arrivals.FOLDS, inbox.FOLDS, held.FOLDS, notes.FOLDS),
+    *(rounds.FOLDS, _TURN, arrivals.FOLDS, inbox.FOLDS, held.FOLDS, notes.FOLDS),
 )
 _FOLDS = {
     kind: tuple(fold for part in _PARTS for base in reversed(kind.__mro__) for fold in part.get(base, ()))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from machines import arrivals, brake, inbox, notes, outcome, pending
+from machines import arrivals, brake, inbox, notes, outcome, pending, rounds
 from machines.events import inputs as i
 from machines.policy import handoff_point, limits
 from machines.policy.remedy import after_compaction_failed
@@ -103,6 +103,21 @@ def goal_was_set_aside(step: Step) -> object:
     """Our hold disarmed it, and only a message of ours arms it again."""
     before = step.before
     return before.chain.loop.set_aside and before.turn.ending == "held" and before.inbox.goal_armed
+
+
+# The person's check
+check_due = _where(rounds.is_due)
+check_owed = _where(lambda state: outcome.shortfall(state) == "check-owed")
+work_is_left = _where(rounds.work_is_left)
+rounds_are_over = _where(rounds.end)
+
+
+def check_awaited(step: Step) -> bool:
+    return rounds.is_awaited(step.state, step.answers)
+
+
+def note_is_taken(step: Step) -> bool:
+    return not step.input(i.NoteWritten).refusal
 
 
 # A held task

@@ -2,7 +2,7 @@
 
 from machines import inbox, outcome
 from machines.brake import silence_time
-from machines.effects import Alert, AnyEffect, CancelTurn, Compact, CreateSuccessor, Probe, WriteBrief
+from machines.effects import Alert, AnyEffect, CancelTurn, Compact, CreateSuccessor, Probe, RunCheck, WriteBrief
 from machines.policy.handoff_point import has_room_on
 from machines.session import states
 from machines.state import State
@@ -29,6 +29,9 @@ def owed(state: State) -> AnyEffect | None:
             return CancelTurn(id=cancel, turn=state.turn.number)
         case states.Compacting(effect=str(compact)), Resting():
             return Compact(id=compact)
+        case states.Checking(effect=effect_id, timeout_s=timeout_s), _:
+            check = state.chain.check
+            return RunCheck(id=effect_id, command=check.command, timeout_s=timeout_s, since=check.since)
         case states.Briefing(effect=str(effect_id)) as briefing, Resting() | Starting():
             return _handoff_work(state, briefing, effect_id)
     return None

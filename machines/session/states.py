@@ -62,6 +62,13 @@ class Compacting(Recovering, tag="compacting", kw_only=True):
     effect: str | None  # None once the host has answered
 
 
+class Checking(_State, tag="checking", kw_only=True):
+    """Between turns, while the person's check runs."""
+
+    effect: str
+    timeout_s: float
+
+
 class Closed(_State):
     """To work: whatever wakes the session is held."""
 
@@ -108,6 +115,7 @@ Current = (
     | BackingOff
     | SwitchedModel
     | Compacting
+    | Checking
     | Briefing
     | HandedOff
     | Stopped

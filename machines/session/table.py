@@ -12,7 +12,7 @@ from machines.events import inputs as i
 from machines.events.decisions import TurnLost
 from machines.policy import limits, remedy
 from machines.session import guards as g
-from machines.session.actions import background, handoff, recovery, stopping, turns
+from machines.session.actions import background, checking, handoff, recovery, stopping, turns
 from machines.session.actions.stopping import decline, stop_as, stop_by, tell
 from machines.session.guards import Guard, no
 from machines.session.step import Action
@@ -40,7 +40,7 @@ IN_TURN: list[Phase] = ["running", "pressured", "waiting"]
 AT_REST: list[Phase] = ["idle", "pressured"]
 RECOVERING: list[Phase] = ["failed", "backing-off", "switched-model", "compacting"]
 BETWEEN_TURNS: list[Phase] = [*AT_REST, "backing-off", "switched-model", "compacting"]
-LIVE: list[Phase] = ["idle", *IN_TURN, *RECOVERING]
+LIVE: list[Phase] = ["idle", *IN_TURN, *RECOVERING, "checking"]
 OPEN_TO_WORK: list[Phase] = [*LIVE, "stopped"]
 NOT_RETIRED: list[Phase] = [*OPEN_TO_WORK, "briefing"]
 FAILURES: list[type] = [i.TurnFailed, TurnLost]
@@ -169,7 +169,8 @@ TABLE = [
     Row(ANY, [i.Inherited], [g.with_brief], None, [tell("inherited")]),
     Row(["handed-off"], [i.TurnEnded, *FAILURES], [], None, [handoff.relay]),
     Row(["handed-off"], [THEN], [g.person_waits, g.resting], None, [handoff.relay]),
-    Row([*BETWEEN_TURNS, "failed", "stopped"], [THEN], [g.resting, g.arrival_wakes], None, [turns.start_for_arrival]),
+    Row([*BETWEEN_TURNS, "failed", "checking", "stopped"], [THEN], [g.resting, g.arrival_wakes], None,
+        [turns.start_for_arrival]),
 
     # Calling a handoff off. What came during the brief was held. Only the person's own word ends a stop or a pause.
     Row(["briefing"], [i.HandoffCancelAsked], [g.person_waits], "idle",
@@ -191,6 +192,22 @@ TABLE = [
     Row(["idle"], [THEN], [g.earlier_is("done"), no(g.halted), no(g.paused)], None, [turns.start_held_task]),
     Row(["idle"], [i.ResumeAsked], [g.task_held, no(g.was_paused)], None, [turns.start_held_task]),
     Row(NOT_RETIRED, [THEN], [g.task_held, g.working], None, [turns.start_held_task]),
+
+    # The person's check. Whatever ends the rest calls it off, so a result is always of the work as it stands.
+    Row(AT_REST, [i.Rejoined], [g.check_due, no(g.start_was_ours), no(g.background_died)], "stopped",
+        [stop_as("unwatched")]),
+    Row(AT_REST, [i.Rejoined], [g.check_due, g.overdue, no(g.background_died)], "stopped", [stopping.stop_overdue]),
+    Row(AT_REST, [THEN], [g.check_due], "checking", [checking.begin]),
+    Row(["checking"], [THEN], [no(g.check_due)], "idle", [checking.call_off()]),
+    Row(["checking"], [i.CheckSet], [], "idle", [checking.call_off("changed")]),
+    Row(["checking"], [i.NoteWritten], [g.note_is_taken], None, [turns.start_for_person]),
+    Row(["checking"], [i.Checked], [g.check_awaited, g.work_is_left, g.rounds_are_over], "idle", [checking.give_up]),
+    Row(["checking"], [i.Checked], [g.check_awaited, g.work_is_left, g.budget_spent], "stopped",
+        [stop_by(limits.spent_budget)]),
+    Row(["checking"], [i.Checked], [g.check_awaited, g.work_is_left], "idle", [checking.next_round]),
+    Row(["checking"], [i.Checked, i.EffectFailed], [g.check_awaited], "idle", []),
+    Row(AT_REST, [i.ResumeAsked], [g.check_owed, g.all_paused], None, [decline("all-paused")]),
+    Row(AT_REST, [i.ResumeAsked], [g.check_owed], None, []),
 
     # What else a person asks
     Row(NOT_RETIRED, [i.TaskGiven], [], None, [turns.start_task]),

@@ -74,7 +74,7 @@ async def supervising(directory, hosts, alerts=None):
     parts = {"briefs": None, "words": Messages(), "secrets": SecretStore(directory), "alerter": alerter, "now": now}
     with Log(directory / "log.db") as log:
         async with trio.open_nursery() as tasks:
-            supervisor = Supervisor(log, hosts, Policy(), **parts)
+            supervisor = Supervisor(log, hosts, Policy(), checks=None, **parts)
             tasks.start_soon(supervisor.run)
             await trio.sleep(1)
             yield supervisor

@@ -3,7 +3,7 @@
 import pytest
 
 from actors.host import HostError
-from machines.effects import CancelTurn, Compact, DropImages, Notice, Probe, SelectModel
+from machines.effects import CancelTurn, Compact, DropImages, Notice, Probe, RunCommand, SelectModel
 from machines.events.inputs import (
     HostCompacted,
     StepAsked,
@@ -121,3 +121,11 @@ async def test_a_notice_is_shown_once_and_never_to_the_model(world):
     await world.say(session, "AGAIN!")
     await world.seen.ended(session, 2)
     assert heard(world, session) == ["TASK!", "AGAIN!"]
+
+
+async def test_a_command_is_run_beside_a_resting_session_and_killed_at_its_timeout(world):
+    session = await finished(world)
+    for command, timeout_s, ending in (("exit 3", 60, (3, False)), ("sleep 600; exit 0", 0.2, (None, True))):
+        run = (await world.host.perform(session, RunCommand(id="c", command=command, timeout_s=timeout_s))).run
+        assert (run.exit_code, run.timed_out) == ending
+    assert await world.turns_ended(session) == 1 and not await world.inbox(session)

@@ -42,6 +42,7 @@ ADDED_SINCE = {
 }
 ADDED_SINCE |= {"todos.written", "goal.changed", "question.expired", "background.lost", "background.given-up"}
 ADDED_SINCE |= {"subagent.asked", "subagent.held", "call.counted"}
+ADDED_SINCE |= {"check.set", "check.requested", "check.finished", "check.called-off", "round.started", "rounds.ended"}
 
 
 def every_kind(directory):

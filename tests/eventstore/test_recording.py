@@ -33,6 +33,7 @@ KEPT = {
     *("model", "to", "switch_to", "original", "tried", "unfit", "provider", "fallback_models"),  # models
     *("tools", "open_tools", "preset", "image_type", "code", "codes", "host"),  # the host's and the provider's names
     "Day.date",
+    "sandbox",
     *("rule", "name", "version", "threshold_source"),  # the policy's names
     *("signal", "signals", "trigger", "Reason.values", "Resume.after", "Resume.action"),  # our own fixed words
 }

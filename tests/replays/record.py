@@ -9,6 +9,7 @@ from tests.e2e.product import Product
 from tests.replays import (  # noqa: F401  they fill SCENES
     REPLAYS,
     brake_scenes,
+    check_scenes,
     cost_scenes,
     handoff_scenes,
     note_scenes,

@@ -13,7 +13,7 @@ from actors.supervisor import CommandDeclined
 from eventstore.log import StorageError
 from machines.events import inputs as i
 from machines.events.system import HostJoined
-from machines.policy.settings import Alerts, Budget, Handoff, Policy, Recovery, Rule
+from machines.policy.settings import Alerts, Budget, Checks, Handoff, Policy, Recovery, Rule
 from tests.simulation.dsh import MODELS
 from tests.simulation.session import BACKUP, MAIN, TEXT_ONLY, is_ours
 from watchkeeper.demo.script import Reply, ToolCall, bash
@@ -58,6 +58,8 @@ class Act(NamedTuple):
 class Night:
     def __init__(self, seed):
         self.random = random.Random(seed)
+        self._for_checks = random.Random(f"checks {seed}")
+        self._has_checks = self._for_checks.random() < 0.25  # then most of its chains have one
         self.rig = None
         self.acts = []
         self.acknowledged = []  # the commands that the supervisor said were on disk
@@ -98,6 +100,7 @@ class Night:
             ),
             recovery=recovery,
             budget=pick(_BUDGETS),
+            checks=Checks(rounds=self._for_checks.choice([1, 5]), timeout_s=10),
             alerts=Alerts(waiting_after_s=10, host_down_after_s=10),
         )
 
@@ -135,6 +138,8 @@ class Night:
             self.random.choice([self.open_session, self.open_session, self.give_task])(None)
         for _ in range(self.random.randint(4, 14)):
             await anyio.sleep(self._pause())
+            if self._has_checks and rig.dsh.sessions and self._for_checks.random() < 0.4:
+                self.set_check(self._for_checks.choice(list(rig.dsh.sessions)))
             self._trouble(None)
         await anyio.sleep(self._pause())
         await self._heal()
@@ -309,6 +314,11 @@ class Night:
     def cancel_note(self, _):
         if notes := [act for act in self.acts if act.kind == "NoteWritten"]:
             self._ask(notes[-1].session, i.NoteCancelAsked, to_chain=True, note=notes[-1].detail.note)
+
+    def set_check(self, session):
+        pick = self._for_checks.choice
+        command = f"sleep {pick([0.004, 0.5, 5, 15])}; {pick(['exit 1', 'flaky'])}"
+        self._ask(session, i.CheckSet, to_chain=True, command=pick([*[command] * 9, ""]))
 
     def hand_off(self, session):
         self._ask(session, i.HandoffAsked)

@@ -25,6 +25,22 @@ class Operations(Delivery):
     def op_abortCall(self, call):
         pass
 
+    def op_runCommand(self, session, id, command, timeoutMs):
+        """It knows `sleep N` and `exit N`, and `flaky`, which passes in every third turn."""
+        agent = self.dsh.load(session)
+        self.require_unarchived(agent, agent)
+        if agent.turn_open:
+            raise Refusal("The session is running.", "not-now")
+        steps = dict(step.strip().partition(" ")[::2] for step in command.split(";"))
+        wanted_ms = round(float(steps.get("sleep", 0)) * 1000)
+        code = agent.turn % 3 if "flaky" in steps else int(steps.get("exit", 0))
+        yield min(wanted_ms, timeoutMs) / 1000
+        ended = {"exitCode": None if wanted_ms > timeoutMs else code, "timedOut": wanted_ms > timeoutMs}
+        return ended | {"tookMs": min(wanted_ms, timeoutMs), "sandbox": "danger-full-access", "output": ""}
+
+    def op_abortCommand(self, session, id):
+        pass
+
     def op_catalog(self):
         return [gauge_of(name) for name in MODELS]
 

@@ -66,7 +66,8 @@ class Plugin(Operations):
             self._answered(frame["re"], frame["value"])
             return
         arguments = frame["args"]
-        key = (arguments.get("session"), arguments.get("id") or f"call {next(self._ids)}")
+        effect = frame["op"] != "abortCommand" and arguments.get("id")
+        key = (arguments.get("session"), effect or f"call {next(self._ids)}")
         self._running.setdefault(key, []).append((socket, frame["id"]))
         if len(self._running[key]) == 1:
             self.dsh.spawn(self._serve(key, getattr(self, f"op_{frame['op']}"), arguments))

@@ -176,9 +176,38 @@ def nothing_follows_a_finish(morning):
     for woken in morning.rig.plugin.wakenings:
         turn = _last_turn(morning.kept(woken.session, woken.tick))
         is_unasked = turn and morning.last_wish(woken.session, woken.tick) < turn[0]["tick"]
+        is_unasked = is_unasked and not _check_failed(morning, woken, turn[0]["tick"])
         is_unasked = is_unasked and not _lost_what_it_waited_for(morning, woken, turn[0]["tick"])
         if is_unasked and _completed(turn) and set(_purposes(woken)) <= {"resume", "note"}:
             yield f"{_purposes(woken)} woke {woken.session} after its turn had completed"
+
+
+def _check_failed(morning, woken, since):
+    entries = (each for each in morning.entries if each.session == woken.session and since < each.tick < woken.tick)
+    return any(isinstance(each.cause, i.Checked) and each.cause.run.exit_code != 0 for each in entries)
+
+
+def rounds_are_bounded(morning):
+    """Between two of the person's deeds. `nothing_follows_a_stop` holds for rounds as for any other wake."""
+    rounds = Counter()
+    for each in morning.entries:
+        if isinstance(each.cause, i.PersonSpoke | i.ResumeAsked | i.NoteWritten | i.CheckSet) or _is_theirs(each.cause):
+            rounds[each.state.root] = 0
+        if each.decided(d.RoundStarted):
+            rounds[each.state.root] += 1
+            if rounds[each.state.root] > each.state.policy.checks.rounds or each.state.paused:
+                yield f"{each.session} was sent back for round {rounds[each.state.root]}"
+
+
+def verified_work_has_passed(morning):
+    for name, state in morning.states.items():
+        passes = (each.tick for each in morning.entries if each.session == name and _is_a_pass(each.cause))
+        if outcome_of(state) == "verified" and max(passes, default=NEVER) < morning.last_answer(name):
+            yield f"{name} is verified, and has worked since its check passed"
+
+
+def _is_a_pass(cause):
+    return isinstance(cause, i.Checked) and cause.run.exit_code == 0
 
 
 def _lost_what_it_waited_for(morning, woken, since):
@@ -334,6 +363,8 @@ PROMISES = (
     a_providers_wait_is_kept,
     only_the_person_ends_a_wait_on_them,
     a_token_budget_holds,
+    rounds_are_bounded,
+    verified_work_has_passed,
     no_message_is_left_waiting,
     every_session_is_finished_or_reported,
     replay_decides_the_same,

@@ -19,6 +19,8 @@ from tests.simulation.dsh import Dsh
 from tests.simulation.plugin import Plugin
 from tests.simulation.wire import TOKEN, NoHome, Socket
 from watchkeeper.briefs.writer import Writer
+from watchkeeper.checks.runner import Runner
+from watchkeeper.checks.tree import Tree
 from watchkeeper.explain.messages import Messages
 from watchkeeper.hosts.dsh.host import DshHost
 from watchkeeper.privacy.secrets import SecretStore
@@ -90,7 +92,8 @@ class Rig:
         async with anyio.create_task_group() as tasks:
             rig = cls(directory, model, policy or Policy(), tasks)
             clock = SimpleNamespace(time_ns=lambda: rig.agenda.now() * 1_000_000)
-            with mock.patch("actors.clock.time", clock), rig.reader:
+            no_files = mock.patch("watchkeeper.checks.runner.read_tree", lambda *_: Tree(digest=0))
+            with mock.patch("actors.clock.time", clock), no_files, rig.reader:
                 tasks.start_soon(rig.agenda.run)
                 try:
                     yield rig
@@ -135,6 +138,7 @@ class Rig:
             host, store = DshHost(TOKEN, NoHome()), SecretStore(self.directory / "transcripts")
             briefs = Writer(host, store, self.agenda.now, _at_once)
             parts = {"briefs": briefs, "words": Messages(), "secrets": store, "alerter": self._alert}
+            parts["checks"] = Runner(store, self.agenda.now, _at_once)
             supervisor = Supervisor(log, [host], self.policy, now=self.agenda.now, **parts)
             try:
                 async with process:

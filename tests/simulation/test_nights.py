@@ -7,13 +7,15 @@ from msgspec.structs import replace
 
 from actors.committer import Committer
 from machines import inbox
+from machines.check import Run
 from machines.events import decisions as d
 from machines.events import inputs as i
 from machines.events.system import GateMissed
 from machines.failures.classes import Failure
+from machines.folding import in_chain
 from machines.policy import limits
 from machines.session.actions import recovery
-from machines.session.evolve import evolve
+from machines.session.evolve import _FOLDS, evolve
 from machines.session.step import Step
 from machines.vocabulary import Phase
 from tests.simulation import inbox as plugin_inbox
@@ -62,6 +64,7 @@ def test_the_nights_are_hard_enough(nights):
     stops = {("stop", why) for why in ("token-budget", "time-budget", "unanswered", "unwatched", "overdue", "rule")}
     switches = {("switch", why) for why in get_args(d.SwitchReason)}
     others = {("wait", "approval"), ("wait", "question"), "tool-jobs", "goal", i.ClockJumped}
+    others |= {d.CheckCalledOff, d.RoundStarted, d.RoundsEnded}
     assert {*get_args(Phase), *boundaries, *faults, *races, *stops, *switches, *others} - happened == set()
 
 
@@ -180,6 +183,18 @@ def divide_by_zero(patch):
     patch.setattr(Step, "fraction", lambda _: 1 / 0)
 
 
+def allow_one_more_round(patch):
+    patch.setitem(_FOLDS, d.RoundStarted, (*_FOLDS[d.RoundStarted], _miscount))
+
+
+def _miscount(state, _):
+    return in_chain(state, check=replace(state.chain.check, unattended=state.chain.check.rounds - 1))
+
+
+def take_any_run_for_a_pass(patch):
+    patch.setattr(Run, "passed", True)
+
+
 PLANTED = [
     (divide_by_zero, "no_bug_was_met"),
     (acknowledge_before_writing, "nothing_acknowledged_is_lost"),
@@ -194,6 +209,8 @@ PLANTED = [
     (ignore_the_providers_wait, "a_providers_wait_is_kept"),
     (overhear_no_wait, "only_the_person_ends_a_wait_on_them"),
     (ignore_the_budget, "a_token_budget_holds"),
+    (allow_one_more_round, "rounds_are_bounded"),
+    (take_any_run_for_a_pass, "verified_work_has_passed"),
     (leave_what_waits_in_the_old_session, "no_message_is_left_waiting"),
     (take_a_failure_for_a_finish, "every_session_is_finished_or_reported"),
     (draw_jitter_from_outside_the_log, "replay_decides_the_same"),

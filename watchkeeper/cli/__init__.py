@@ -15,6 +15,7 @@ COMMANDS = {
     "login": "login:login",
     "demo": "demo:demo",
     "start": "control:start",
+    "until": "until:until",
     "wait": "wait:wait",
     "stop": "control:stop",
     "status": "status:status",

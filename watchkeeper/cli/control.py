@@ -36,6 +36,8 @@ def _limits(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) 
 @click.argument("task")
 @click.option("--cwd", type=click.Path(exists=True, file_okay=False, path_type=Path), default=".", metavar="DIR",
               help="Where the session works. Default: here.")  # fmt: skip
+@click.option("--until", metavar="COMMAND", help="Send the model back until this passes, in the session's sandbox.")
+@click.option("--keep-going", is_flag=True, help="Send the model back while to-dos are open.")
 @click.option("--model", metavar="PROVIDER/MODEL", help="The model of this chain. DSH's default stays as it is.")
 @click.option("--permission", metavar="MODE", help="The permission mode of this chain, such as read-only.")
 @click.option("--goal", is_flag=True, help="Make TASK a goal too, which DSH pursues round after round.")
@@ -52,7 +54,7 @@ def start(task: str, cwd: Path, wait: bool, timeout: int | None, as_json: bool, 
     \b
     Examples:
       watchkeeper start "Port the parser to the new AST, and keep the tests green"
-      watchkeeper start "Fix the failing test" --wait --timeout 1h
+      watchkeeper start "Fix the failing test" --until "make test" --wait --timeout 1h
       watchkeeper start "Update the manual" --after 3f2a --budget hours=2
     """
     if timeout is not None and not wait:

@@ -30,7 +30,8 @@ timeout_option = click.option(
 def wait(session: str, timeout: int | None, as_json: bool) -> None:
     """Wait until SESSION's chain ends or needs you, print its last answer, and exit with its outcome.
 
-    The exit code is 0 for finished, 3 for unfinished, 4 if it needs you, 5 for cancelled and 124 for the timeout.
+    The exit code is 0 for verified or finished, 3 for unfinished, 4 if it needs you, 5 for cancelled and 124 for the
+    timeout.
 
     \b
     Example:

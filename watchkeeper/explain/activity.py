@@ -13,7 +13,7 @@ from machines.events import system as s
 from machines.events.codec import KINDS, kind_of
 from machines.failures.classes import Failure
 from machines.vocabulary import Event, LoopReason
-from watchkeeper.explain import cost, outcomes
+from watchkeeper.explain import checks, cost, outcomes
 from watchkeeper.explain.actions import ACTIONS
 from watchkeeper.explain.phrases import duration, excerpt, fullness
 from watchkeeper.explain.reasons import reason_text
@@ -217,7 +217,7 @@ def _inherited(inherited: i.Inherited, t: Say) -> str:
 def _resuming(resume: d.ResumeRequested, t: Say) -> str:
     if resume.by_person:
         return t("Resuming, as you asked.")
-    if resume.after in get_args(LoopReason):
+    if resume.after in (*get_args(LoopReason), "check"):
         return t("Resuming, with that message.")
     if resume.after == "wait":
         return t("Arming the goal again, since its wait is over.")
@@ -259,6 +259,11 @@ _ACTIVITY: dict[type[Event], Callable[[Any, Say], str]] = {
     d.BackgroundLost: outcomes.lost_sentence,
     d.WaitGivenUp: outcomes.given_up_sentence,
     i.TaskGiven: lambda e, t: _quoting(t, t("You gave a task"), e.text),
+    i.CheckSet: checks.set_sentence,
+    i.Checked: checks.checked_sentence,
+    d.CheckCalledOff: checks.called_off_sentence,
+    d.RoundStarted: checks.round_sentence,
+    d.RoundsEnded: checks.ended_sentence,
     i.EarlierChanged: lambda e, t: t(_STANDINGS[e.standing]),
     d.TaskHeld: lambda e, t: t("The task is held until {session} has finished.", session=e.after),
     i.HandoffAsked: lambda e, t: _quoting(t, t("You asked for a handoff"), e.direction),
@@ -359,6 +364,7 @@ _ROUTINE: dict[type[Event], Callable[[Any, Say], str]] = {
     d.SuccessorRequested: lambda _, t: t("Asked {host} to make the successor."),
     d.StartRequested: lambda e, t: t("Starting a turn with {0}.", t("your task") if e.task else t("what waits")),
     d.InboxDeclared: _inbox_declared,
+    d.CheckRequested: lambda _, t: t("Checking the work."),
     i.TodosWritten: outcomes.todos_sentence,
     d.ProbeRequested: lambda _, t: t("Asked {host} whether the turn still moves."),
     d.Notified: lambda e, t: t("Telling you of {0}{1}.", t(_NEWS[e.about]), t(", also by alert") * e.alert),

@@ -12,6 +12,7 @@ from machines.titles import numbered
 from machines.turn import Asking
 from machines.vocabulary import Carried, News, Resume
 from watchkeeper.explain.actions import ACTIONS
+from watchkeeper.explain.checks import for_model
 from watchkeeper.explain.outcomes import shortfall_notice
 from watchkeeper.explain.phrases import duration, short_id
 from watchkeeper.explain.reasons import reason_text
@@ -58,6 +59,12 @@ class Messages:
         self._latest_title = latest_title
 
     def resume(self, state: State, resume: Resume) -> str:
+        if resume.round is None:
+            return self._after_cut(state, resume)
+        cut = [] if resume.after == "check" else [self._after_cut(state, resume)]
+        return "\n\n".join([*cut, for_model(resume.round)])
+
+    def _after_cut(self, state: State, resume: Resume) -> str:
         if advice := _REDIRECTS.get(resume.after):
             return _REDIRECT.format(advice=advice)
         news = [ACTIONS[cast(Action, resume.action)].for_model]

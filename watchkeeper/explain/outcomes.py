@@ -4,11 +4,20 @@ from machines import outcome
 from machines.events import decisions as d
 from machines.events import inputs as i
 from machines.state import State
+from watchkeeper.explain.checks import failure_text
 from watchkeeper.explain.phrases import excerpt
 from watchkeeper.explain.stops import way_out
 from watchkeeper.locales import N_, Say
 
-OUTCOMES = (N_("finished"), N_("cancelled"), N_("unfinished"), N_("blocked"), N_("delegating"), N_("not started"))
+OUTCOMES = (
+    N_("verified"),
+    N_("finished"),
+    N_("cancelled"),
+    N_("unfinished"),
+    N_("blocked"),
+    N_("delegating"),
+    N_("not started"),
+)
 
 _SHORTFALLS = {
     "turn-cut": N_("its last turn did not finish"),
@@ -16,6 +25,7 @@ _SHORTFALLS = {
     "question-expired": N_("its question expired unanswered; you can still answer in {host}"),
     "goal-spent": N_("its goal ran out of rounds; send it a message or a new goal in {host}"),
     "goal-idle": N_("its goal is not complete, and no further round is coming"),
+    "check-owed": N_("its check has yet to run"),
 }
 _GOAL_PHASES = {
     "over": N_("The goal is complete or cleared."),
@@ -39,7 +49,7 @@ def outcome_of(state: State) -> str:
         return "running" if work.running.goal_armed and not work.running.subagents else "delegating"
     if state.turn.ending != "completed":
         return "not started"
-    return "cancelled" if work.goal == "paused" else "finished"
+    return "cancelled" if work.goal == "paused" else "verified" if state.chain.check.verified else "finished"
 
 
 def awaits_background(state: State) -> bool:
@@ -48,8 +58,11 @@ def awaits_background(state: State) -> bool:
 
 def shortfall_text(state: State, say: Say) -> str:
     """An alert may be sent when a job has woken the session again."""
-    work = state.chain.work
-    found = outcome.shortfall(state) or outcome.left_undone(work) or "turn-cut"
+    work, check = state.chain.work, state.chain.check
+    failed = "check-fails" if check.fails or check.refusal else None
+    found = outcome.shortfall(state) or outcome.left_undone(work) or failed or "turn-cut"
+    if found == "check-fails":
+        return failure_text(check, say)
     if found != "open-todos":
         return say(_SHORTFALLS[found], reason=_clause(work.goal_reason))
     return say("it ended with {todos} (next: {next})", todos=_todos(work.open_todos, say), next=_clause(work.next_todo))

@@ -41,7 +41,7 @@ _WORK = "worked_ms"
 # Where the time in each state goes. Time in any other is not counted.
 _CLOCKS_IN_A_TURN = {"running": _WORK, "pressured": _WORK, "waiting": "waited_for_person_ms"}
 _CLOCKS = {
-    **dict.fromkeys(("briefing", "compacting", "switched-model"), _WORK),
+    **dict.fromkeys(("briefing", "compacting", "checking", "switched-model"), _WORK),
     **dict.fromkeys(("failed", "backing-off"), "waited_to_retry_ms"),
 }
 _ENDS_OF_A_TURN = (i.TurnEnded, i.TurnFailed, d.TurnLost, i.PersonStopped)

@@ -15,6 +15,7 @@ from machines.state import State
 from machines.turn import Asking, Starting
 from machines.vocabulary import ON_ITS_WAY, Phase
 from watchkeeper.explain.activity import WAITS
+from watchkeeper.explain.checks import CheckStatus, check_status
 from watchkeeper.explain.outcomes import awaited_text, awaits_background, outcome_of, shortfall_text
 from watchkeeper.explain.phrases import duration, short_id
 from watchkeeper.explain.stops import stop_text, way_out
@@ -23,7 +24,17 @@ from watchkeeper.locales import ENGLISH, Say
 
 class NextAction(Struct, frozen=True):
     kind: Literal[
-        "retry", "recover", "resume", "compact", "brief", "successor", "handoff", "start", "return-model", "wait"
+        "retry",
+        "recover",
+        "resume",
+        "compact",
+        "brief",
+        "successor",
+        "handoff",
+        "start",
+        "return-model",
+        "wait",
+        "check",
     ]
     text: str
     due: int | None = None
@@ -62,6 +73,7 @@ class Status(Struct, frozen=True, kw_only=True):
     paused: bool
     imported: bool
     waiting_notes: int
+    check: CheckStatus | None
     next_action: NextAction | None
     needs_person: Need | None
 
@@ -92,6 +104,7 @@ def status_of(state: State, now: int, say: Say = ENGLISH) -> Status:
         paused=state.paused,
         imported=state.imported,
         waiting_notes=sum(note.status in ON_ITS_WAY for note in state.chain.notes),
+        check=check_status(state.chain.check),
         next_action=None if state.imported else next_action(state, partial(_when, now, say), say),
         needs_person=None if state.imported else _need(state, say),
     )
@@ -150,6 +163,8 @@ def next_action(state: State, when_is: Callable[[int], str], say: Say) -> NextAc
         return NextAction("start", say("starting a turn"))
     if state.held and not state.halted:
         return NextAction("start", say("starting once {session} has finished", session=short_id(state.held.after)))
+    if state.phase == "checking":
+        return NextAction("check", say("running the check"))
     if state.phase == "compacting":
         return NextAction("compact", say("compacting the history"))
     if state.phase == "failed" and state.paused:
@@ -169,10 +184,12 @@ def _need(state: State, say: Say) -> Need | None:
         return Need("stopped", text, way_out(state))
     if isinstance(state.turn, Asking):
         return Need(state.turn.on, say("waiting for your {wanted} in {host}", wanted=say(WAITS[state.turn.on])))
-    if state.paused and (state.retry or state.phase == "failed"):
+    found = shortfall(state)
+    if state.paused and (state.retry or state.phase == "failed" or found == "check-owed"):
         command = f"watchkeeper resume {'--all' if state.in_force.all_paused else state.session}"
-        return Need("paused", say("a turn failed, and recovery is paused"), command)
-    if found := shortfall(state):
+        text = say("its check waits for the pause to end") if found else say("a turn failed, and recovery is paused")
+        return Need("paused", text, command)
+    if found:
         way = way_out(state) if found in RESUMABLE else None
         return Need("blocked" if found in BLOCKING else "unfinished", shortfall_text(state, say), way)
     if unread := sum(note.status == "unread" for note in state.chain.notes):

@@ -13,6 +13,7 @@ MISSING_TEXTS: dict[Missing, str] = {
     "text": N_("A rule looks for a phrase in the error, and the error's text was redacted."),
     "window": N_("It depends on whether the history fits another model, whose window was not recorded."),
     "probe": N_("This policy would have asked {host} whether the turn had stalled, and nobody asked at the time."),
+    "check": N_("The check timed out, and this policy would have let it run on."),
 }
 
 

@@ -17,7 +17,7 @@ from watchkeeper.explain.reasons import reason_text
 from watchkeeper.home import Home
 from watchkeeper.hosts.dsh.host import DshHost
 from watchkeeper.passes import Passes
-from watchkeeper.web import control, dashboard, dock, importing, notes, report
+from watchkeeper.web import checks, control, dashboard, dock, importing, notes, report
 from watchkeeper.web.context import json_response, say_of
 from watchkeeper.web.guard import PLUGIN_PATH, Guard
 
@@ -53,6 +53,7 @@ def create_app(supervisor: Supervisor, host: DshHost, home: Home, token: str, ho
         routes=[
             WebSocketRoute(PLUGIN_PATH, host.serve_plugin),
             *control.routes,
+            *checks.routes,
             *dashboard.routes,
             *dock.routes,
             *notes.routes,

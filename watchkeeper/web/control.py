@@ -26,6 +26,7 @@ from watchkeeper.held_tasks import follow_earlier
 from watchkeeper.passes import Passes
 from watchkeeper.upkeep.forget import forget
 from watchkeeper.upkeep.health import DshHealth, Health
+from watchkeeper.web.checks import usable
 from watchkeeper.web.context import (
     await_host,
     body_of,
@@ -54,6 +55,8 @@ class _Task(_Body, frozen=True):
     goal: bool = False
     budget: dict[str, int | float] = {}
     after: str | None = None
+    until: str | None = None
+    keep_going: bool = False
 
 
 class _Direction(_Body, frozen=True):
@@ -117,6 +120,7 @@ async def start(request: Request) -> Response:
     body, supervisor, host = await body_of(request, _Task), supervisor_of(request), host_of(request)
     if not body.task.strip():
         raise UserError("The task is empty.")
+    until = usable(body.until)
     await await_host(request)
     if command := await host.command_in(body.task):
         raise UserError(
@@ -132,6 +136,8 @@ async def start(request: Request) -> Response:
         await host.perform(session, SelectModel(id="start", model=body.model, expected=None))
     if body.goal:
         await host.set_goal(session, body.task)
+    if until or body.keep_going:
+        await supervisor.command(session, i.CheckSet(at=supervisor.now(), command=until, keep_going=body.keep_going))
     task = i.TaskGiven(at=supervisor.now(), text=body.task, budget=budget, goal=body.goal, after=after)
     await supervisor.command(session, task)
     if after and supervisor.tasks:

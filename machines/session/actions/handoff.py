@@ -16,7 +16,7 @@ from machines.session.guards import cancelled
 from machines.session.states import Briefing, HandedOff
 from machines.session.step import Action, Step
 from machines.state import State
-from machines.vocabulary import Reason
+from machines.vocabulary import Message, Reason, Resume
 
 
 def note_pressure(step: Step) -> None:
@@ -119,15 +119,19 @@ def hand_off(step: Step) -> None:
         handoffs_without_progress=limits.sessions_without_progress(state),
         actions=briefing.brief.carried.actions,
     )
+    unread = [message for message in state.inbox.ours if message.kind == "task"]
+    if news := chain.check.unheard:
+        unread.append(Message(id=f"{step.new_id()}-round", kind="resume", resume=Resume(after="check", round=news)))
+    goes_on = briefing.unfinished or briefing.woken or (chain.wants_check and not (state.halted or state.paused))
     step.bequest = replace(
         _bequest(step, chain),
         message=f"{step.new_id()}-brief",
         brief=briefing.brief.text,
         source_cursor=state.cursor,
-        tasks=tuple(message for message in state.inbox.ours if message.kind == "task"),
+        tasks=tuple(unread),
         model=state.meter.model,
         goal_armed=state.inbox.goal_armed and briefing.unfinished,
-        wake=briefing.unfinished or briefing.woken or briefing.request.by == "person" or bool(state.inbox.ours),
+        wake=goes_on or briefing.request.by == "person" or bool(state.inbox.ours),
     )
     step.emit(d.HandedOff(successor=made.successor))
 

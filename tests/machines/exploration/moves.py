@@ -4,6 +4,7 @@ from msgspec.structs import replace
 
 from machines import effects as fx
 from machines.chain import Arrival
+from machines.check import Run
 from machines.events import inputs as i
 from machines.failures.classes import BAD_IMAGE, MALFORMED_HISTORY, Failure
 from machines.session import owed
@@ -200,6 +201,8 @@ for _standing in ("working", "done", "not-done"):
         lambda w, standing=_standing: w.state.held and w.state.held.earlier != standing,
         standing=_standing,
     )
+_command("until", i.CheckSet, lambda w: w.state.chain.check.is_set, command="make lint")
+_command("until --clear", i.CheckSet, lambda w: w.state.chain.check.is_set)
 _command("handoff", i.HandoffAsked)
 _command("handoff --cancel", i.HandoffCancelAsked)
 _command("handoff --no-auto", i.AutoHandoffSet, enabled=False)
@@ -418,6 +421,12 @@ def a_message_is_refused(w):
 @_move(UPSETS, lambda w: up(w) and owed.owed_alerts(w.state))
 def the_alert_fails(w):
     w.tell(i.EffectFailed, effect=owed.owed_alerts(w.state)[0].id, reason="No route")
+
+
+@_move(UPSETS, asked_for(fx.RunCheck))
+def the_check_passes(w):
+    promises.check_passed(w)
+    w.feed(w.outcome(i.Checked, run=Run(exit_code=0)))
 
 
 @_move(UPSETS, asked_for(fx.Compact))

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 from machines import effects as fx
 from machines.events import decisions as d
 from machines.events import inputs as i
+from machines.outcome import shortfall
 from machines.session import owed
 from machines.vocabulary import ON_ITS_WAY
 
@@ -19,6 +20,8 @@ NOTES_ARE_TRUE = "a note's status is true"
 NO_WORK_WHEN_HANDED_OFF = "a handed-off session does no work"
 QUESTIONS_ARE_THEIRS = "a question is never answered by us"
 A_BUDGET_HOLDS = "a spent budget holds"
+ROUNDS_ARE_BOUNDED = "the model is sent back only as often as allowed"
+VERIFIED_IS_TRUE = "only work that has passed its check is verified"
 A_STOP_IS_REPORTED = "a stop is reported"
 NOTHING_IS_DROPPED = "work is finished or reported"
 COMES_TO_REST = "a session comes to rest"
@@ -48,6 +51,8 @@ class Record(Struct, frozen=True, omit_defaults=True):
     resumed: bool = False  # a resume was read, and nothing has called for another
     spent: bool = False
     refused: bool = False  # the host would not change its inbox
+    rounds: int = 0  # since the person last asked for anything
+    passed: bool = False  # the check, and no step has run since
     last_note: str = ""
     key: str = ""  # of the successor that was made and not yet used
 
@@ -66,6 +71,7 @@ def after_step(w, step):
         _remember(w, cause, before)
     if d.BackgroundLost in made and w.record.barred == NOTHING_AFTER_THE_END:
         _note(w, barred="", unfinished=True)
+    _check_rounds(w, step, made)
     if step.bequest:
         check(before.phase != "handed-off", ONE_SUCCESSOR, "handed off twice")
         if step.bequest.message and step.bequest.wake and not w.record.handoff_asked:
@@ -80,6 +86,24 @@ def after_step(w, step):
     effect = owed.owed(step.state)
     check(not (step.state.settled and (effect or owed.wake_time(step.state))), COMES_TO_REST, "settled with work owed")
     _check_abilities(w.abilities, effect)
+
+
+def _check_rounds(w, step, made):
+    record, cause = w.record, step.cause
+    if record.rounds and isinstance(cause, i.PersonSpoke | i.Command | i.Arrived):
+        _note(w, rounds=0)
+    if record.passed and isinstance(cause, i.StepFinished):
+        _note(w, passed=False)
+    check(w.record.passed or not step.state.chain.check.verified, VERIFIED_IS_TRUE)
+    if d.RoundStarted in made:
+        check(record.barred in ("", NOTHING_AFTER_THE_END), record.barred, "a round was started")
+        check(not record.spent, A_BUDGET_HOLDS, "a round was started")
+        check(record.rounds < step.state.policy.checks.rounds and not step.state.paused, ROUNDS_ARE_BOUNDED)
+        _note(w, barred="", unfinished=True, resumed=False, rounds=record.rounds + 1)
+
+
+def check_passed(w):
+    _note(w, passed=w.stage == "rest" and not w.crossed)
 
 
 def _unread_before(state):
@@ -197,6 +221,7 @@ def at_rest(w):
         check(not state.waits_for_background, COMES_TO_REST, "it waits for a job for ever")
         if state.at_rest and state.turn.ending == "completed" and state.chain.work.open_todos:
             check(state.chain.work.told, NOTHING_IS_DROPPED, "nobody is told of the open to-do")
+        check(shortfall(state) != "check-owed", NOTHING_IS_DROPPED, "the check never runs")
         check(not state.working, COMES_TO_REST, f"{state.phase} waits for nothing")
     if w.stage == "rest" and not state.working and not w.record.refused:
         check(not any(note.status in ON_ITS_WAY for note in state.chain.notes), NOTES_ARE_TRUE, "on its way to nobody")

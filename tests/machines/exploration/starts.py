@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from machines.chain import Chain
 from machines.events import inputs as i
-from machines.policy.settings import DEFAULT_RULES, Brake
+from machines.policy.settings import DEFAULT_RULES, Brake, Checks
 from machines.session.decide import DECIDER_VERSION
 from machines.state import State
 from machines.vocabulary import Abilities
@@ -22,7 +22,7 @@ def _policy(**handoff):
     limits = {"max_resumes": 2, "max_handoffs": 2, "switch_after": 2, "jitter": 0, "cooldown_s": 0}
     handoff = {"brief_attempts": 2, "max_without_progress": 1, **handoff}
     chosen = policy(handoff, {"tokens": BUDGET}, {"attempts": 2}, fallback_models=(OTHER,), **limits)
-    chosen = replace(chosen, brake=Brake(idle_rounds=1))
+    chosen = replace(chosen, brake=Brake(idle_rounds=1), checks=Checks(rounds=1))
     return replace(chosen, default_rules=tuple(rule for rule in DEFAULT_RULES if rule.name in _RULES))
 
 
@@ -69,6 +69,16 @@ def _set_aside():
     return w
 
 
+def _with_check(*moved, **host):
+    w = _world(**host)
+    w.tell(i.CheckSet, command="make test")
+    for move in moved:
+        move(w)
+        w.send()
+    return w
+
+
+_A_TURN = (moves.a_turn_opens, moves.a_step_is_asked_for, moves.the_model_answers, moves.the_turn_completes)
 _ONLY_A_GATE = Abilities(side_call=False, withdrawal=False, goals=False, notices=False, view=False)
 FIRST = "a session"
 STARTS = {
@@ -79,6 +89,12 @@ STARTS = {
     "a held task": lambda: _world(after="other"),
     "a turn that has left a job running and a to-do open": _delegating,
     "a goal that went in circles beside a job": _set_aside,
+    "a session with a check": _with_check,
+    "a check that has passed": lambda: _with_check(*_A_TURN, moves.the_check_passes),
+    "a check that waits out a pause": lambda: _with_check(*_A_TURN, moves.pause_or_resume_all),
+    "a check that fell due last night": lambda: _with_check(
+        *_A_TURN[:-1], moves.the_supervisor_dies, moves.the_turn_completes, moves.the_supervisor_is_down_all_night
+    ),
     "a host with no gate": lambda: _world(abilities=Abilities(gate=False)),
     "a host with only a gate": lambda: _successor(abilities=_ONLY_A_GATE),
     "a provider that never answers": lambda: _world(broken="provider"),

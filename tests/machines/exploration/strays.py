@@ -4,6 +4,7 @@ from msgspec import json
 from msgspec.structs import replace
 
 from machines.chain import Arrival, Chain
+from machines.check import Run
 from machines.events import inputs as i
 from machines.failures.classes import Failure
 from machines.session import decide, owed
@@ -36,6 +37,7 @@ def _of_an_effect(effect, message):
     yield i.ModelSelected(at=0, effect=effect, model=MAIN)
     yield i.Compacted(at=0, effect=effect, before_tokens=0, after_tokens=0)
     yield i.Probed(at=0, effect=effect, quiet_s=HOUR)
+    yield i.Checked(at=0, effect=effect, run=Run(exit_code=1))
     yield i.BriefWritten(at=0, effect=effect, text="Brief", carried=Carried(), author="ledger")
     yield i.BriefFailed(at=0, effect=effect, failure=Failure())
 
@@ -60,6 +62,7 @@ _OTHERS = (
     i.TaskGiven(at=0, text="Task"),
     i.TaskGiven(at=0, text="Task", after="other"),
     i.EarlierChanged(at=0, standing="not-done"),
+    i.CheckSet(at=0, command="make test", keep_going=True),
     i.AutoHandoffSet(at=0, enabled=False),
     i.ClockJumped(at=0, by_ms=HOUR * 1000),
     i.HostWasDown(at=0, down_s=HOUR),

@@ -177,6 +177,16 @@ def the_view_is_moved_on_any_host(patch):
     on_its_way_out(patch, lambda effect: replace(effect, show=bool(effect.messages[1:])))
 
 
+@fault(p.ROUNDS_ARE_BOUNDED, start="a session with a check", after=FINISHED)
+def rounds_are_not_counted(patch):
+    also_folds(patch, d.RoundStarted, lambda state, _: in_chain(state, check=replace(state.chain.check, unattended=0)))
+
+
+@fault(p.VERIFIED_IS_TRUE, start="a check that has passed")
+def a_pass_outlives_the_next_turn(patch):
+    also_folds(patch, i.TurnStarted, lambda state, _: in_chain(state, check=replace(state.chain.check, current=True)))
+
+
 @fault(p.FOLD_EQUALS_DECIDE)
 def a_decision_is_applied_and_not_logged(patch):
     emit = Step.emit

@@ -4,6 +4,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from machines import effects as fx
+from machines.check import Run
 from machines.events import inputs as i
 from machines.failures.classes import Failure
 from machines.session import decide, owed
@@ -122,7 +123,7 @@ class World(Struct, omit_defaults=True):
     def carry_out(self):
         """What the effect's docstring says. None if the host has moved on, and is to be asked again."""
         effect = self.request
-        if self.broken == "host" and isinstance(effect, fx.HostEffect):
+        if self.broken == "host" and isinstance(effect, fx.HostEffect | fx.RunCheck):
             return self.outcome(i.EffectFailed, reason="No")
         match effect:
             case fx.SetInbox(wake=True) if self.crossed:
@@ -148,6 +149,8 @@ class World(Struct, omit_defaults=True):
             case fx.CreateSuccessor():
                 promises.successor_made(self, effect.key)
                 return self.outcome(i.SuccessorMade, successor=f"wk-{effect.key[:16]}")
+            case fx.RunCheck():
+                return self.outcome(i.Checked, run=Run(exit_code=1, tree_before=1, tree_after=1))
             case fx.Relay():
                 self.theirs = self.queued = self.job = False
                 promises.relayed(self, effect.arrival)

@@ -8,8 +8,9 @@ from machines.events import decisions as d
 from machines.events import inputs as i
 from machines.state import State
 from machines.vocabulary import Event
+from watchkeeper.explain.activity import sentence
 from watchkeeper.explain.stops import loop_text
-from watchkeeper.explain.why import brake, handoff, other_events, present, stop
+from watchkeeper.explain.why import brake, checks, handoff, other_events, present, stop
 from watchkeeper.explain.why.explanation import (
     Explanation,
     Found,
@@ -25,7 +26,14 @@ from watchkeeper.locales import ENGLISH, Say
 
 __all__ = ["Explanation", "Section", "Sentence", "explain"]
 
-_INCIDENTS: tuple[type[Event], ...] = (d.Stopped, d.HandoffRequested, d.FailureJudged, d.Redirected)
+_INCIDENTS: tuple[type[Event], ...] = (
+    d.Stopped,
+    d.HandoffRequested,
+    d.FailureJudged,
+    d.Redirected,
+    d.RoundStarted,
+    d.RoundsEnded,
+)
 _EXPLAINED: tuple[type[Event], ...] = (*_INCIDENTS, d.StallFound, d.ModelReturnRequested)  # the weightiest first
 _OF_A_HANDOFF: tuple[type[Event], ...] = (
     *(d.BriefRequested, d.BriefPostponed, i.BriefWritten, i.BriefFailed),
@@ -121,6 +129,8 @@ def _explain(
                 return "failure", explain_failure(tell, Found(*place, event))
             case d.Redirected() as event:
                 return "redirect", brake.explain_redirect(tell, Found(*place, event))
+            case d.RoundStarted() | d.RoundsEnded() as event:
+                return "check", checks.explain_round(tell, Found(*place, event))
             case d.StallFound() as event:
                 return "stall", other_events.explain_stall(tell, Found(*place, event))
             case d.ModelReturnRequested() as event:
@@ -155,6 +165,8 @@ def _list_others(tell: Telling, told: Found[Event] | None) -> None:
                 tell.line(say("A handoff, because {reason}."), each, reason=handoff.reason_for(tell, event))
             case d.Redirected() as event:
                 tell.line(say("A redirect, because {reason}."), each, reason=loop_text(event, say))
+            case d.RoundStarted() | d.RoundsEnded() as event:
+                tell.line("{text}", each, text=sentence(event, say))
             case d.FailureJudged(failure_class=kind, rule=rule, attempt=attempt):
                 template = say("A failure ({kind}): rule {rule}, attempt {attempt}.")
                 tell.line(template, each, kind=say(kind), rule=rule, attempt=attempt)

@@ -13,7 +13,9 @@ from machines.vocabulary import Event
 from watchkeeper.explain.phrases import duration
 from watchkeeper.locales import Say
 
-Subject = Literal["handoff", "failure", "stop", "stall", "redirect", "model-return", "note", "event", "nothing"]
+Subject = Literal[
+    "handoff", "failure", "stop", "stall", "redirect", "check", "model-return", "note", "event", "nothing"
+]
 Kind = TypeVar("Kind", bound=Event, covariant=True)
 
 

@@ -12,6 +12,7 @@ from machines.turn import Asking
 from machines.vocabulary import Event
 from watchkeeper.explain.activity import sentence
 from watchkeeper.explain.outcomes import awaited_text, awaits_background, shortfall_notice
+from watchkeeper.explain.why.checks import tell_check
 from watchkeeper.explain.why.context import tell_fullness, tell_limit
 from watchkeeper.explain.why.explanation import Telling
 
@@ -19,6 +20,8 @@ _STEPS_FOR_PACE = 20
 _EVIDENCE: dict[str, tuple[type[Event], ...]] = {
     "turn-cut": (i.TurnEnded, i.TurnFailed, d.TurnLost, i.Rejoined),
     "question-expired": (i.QuestionExpired,),
+    "check-owed": (i.TurnEnded, i.CheckSet),
+    "check-fails": (i.Checked, i.EffectFailed),
     "open-todos": (i.TodosWritten,),
     **dict.fromkeys(("goal-blocked", "goal-spent", "goal-idle"), (i.GoalChanged,)),
 }
@@ -44,6 +47,7 @@ def tell_present(tell: Telling, state: State) -> None:
         )
     if state.halted:
         tell.line(say("You stopped its last turn, so nothing is resumed."), tell.last(i.TurnEnded, i.PersonStopped))
+    tell_check(tell, state)
     if (found := shortfall(state)) and not tell.imported:
         tell.line("{text}", tell.last(*_EVIDENCE[found], i.Inherited), text=shortfall_notice(state, say))
     if awaits_background(state):

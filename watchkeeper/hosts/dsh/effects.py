@@ -4,11 +4,16 @@ import hashlib
 import itertools
 import uuid
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
+from math import ceil
 from types import NoneType
+
+import anyio
 
 from actors.clock import now_ms
 from actors.host import HostError, HostUnavailable
+from machines.check import Run
 from machines.effects import (
     CancelTurn,
     Compact,
@@ -18,10 +23,20 @@ from machines.effects import (
     Notice,
     Probe,
     Reopen,
+    RunCommand,
     SelectModel,
     SetInbox,
 )
-from machines.events.inputs import Compacted, EffectDone, InboxSet, ModelSelected, Outcome, Probed, SuccessorMade
+from machines.events.inputs import (
+    Checked,
+    Compacted,
+    EffectDone,
+    InboxSet,
+    ModelSelected,
+    Outcome,
+    Probed,
+    SuccessorMade,
+)
 from machines.vocabulary import Reason
 from watchkeeper.hosts.dsh.translate import on_the_wire
 from watchkeeper.hosts.dsh.watching import Watching
@@ -47,6 +62,14 @@ class _Compaction(Wire, frozen=True):
 class _Progress(Wire, frozen=True):
     quiet_ms: int
     excused: bool
+
+
+class _Ran(Wire, frozen=True):
+    exit_code: int | None
+    timed_out: bool
+    took_ms: int
+    sandbox: str
+    output: str
 
 
 async def perform(watching: Watching, session: str, effect: HostEffect) -> Outcome:
@@ -75,6 +98,8 @@ async def _run(watching: Watching, session: str, effect: HostEffect) -> Outcome:
         case Probe():
             progress: _Progress = await call("probe", _Progress)
             return Probed(at=now_ms(), effect=effect.id, quiet_s=progress.quiet_ms / 1000, excused=progress.excused)
+        case RunCommand():
+            return await _run_command(watching, session, effect)
         case DropImages():
             await call("dropImages", NoneType, which=effect.which)
         case CancelTurn():
@@ -88,6 +113,19 @@ async def _run(watching: Watching, session: str, effect: HostEffect) -> Outcome:
         case Notice():
             await call("notice", NoneType, text=effect.text, successor=effect.successor)
     return EffectDone(at=now_ms(), effect=effect.id)
+
+
+async def _run_command(watching: Watching, session: str, effect: RunCommand) -> Checked:
+    call = partial(watching.link.call, session=session, id=effect.id)
+    try:
+        ran: _Ran = await call("runCommand", _Ran, command=effect.command, timeoutMs=ceil(effect.timeout_s * 1000))
+    except anyio.get_cancelled_exc_class():
+        with anyio.move_on_after(1, shield=True), suppress(HostUnavailable, HostError):
+            await call("abortCommand", NoneType)
+        raise
+    took_s = ran.took_ms / 1000
+    run = Run(exit_code=ran.exit_code, timed_out=ran.timed_out, took_s=took_s, sandbox=ran.sandbox, output=ran.output)
+    return Checked(at=now_ms(), effect=effect.id, run=run)
 
 
 async def _set_inbox(watching: Watching, session: str, effect: SetInbox) -> InboxSet:

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from machines.events.inputs import StepAsked
 from watchkeeper.hosts.dsh.calls import SHELLS, exited_badly
 from watchkeeper.hosts.dsh.events import QUESTION_TOOLS, Json, SessionEvent
+from watchkeeper.timeless import without_times
 
 # Too few bits to stand for any text. Two steps that share a digest by chance are far from a run of repeats.
 _DIGEST_BYTES = 2
@@ -19,7 +20,6 @@ _RUNS_CODE = (*SHELLS, "run_code")
 _LOOKS_AT_BACKGROUND = ("job_output", "job_list", "list_agents")
 _STILL_RUNS = re.compile(r"\b(?:running|stopping)\b")
 _SLEEPS = re.compile(r"sleep(?:\(| +[-\d.$\\'])|setTimeout\(", re.IGNORECASE)
-_TIMES = re.compile(r"(?<![\d.])(?:\d+(?:\.\d+)? ?(?:ms|s|secs?|seconds)\b|\d\d:\d\d:\d\d(?:[.,]\d+)?)")
 
 
 class _Call(NamedTuple):
@@ -79,7 +79,7 @@ class Repetition:
         failed = bool(result["message"].get("isError")) or exited_badly(output)
         self._waited = self._waited or _waits(call, output) or (not failed and at - call.at >= _BLOCKED_MS)
         # How long a command took to fail is no news. In a success, a time may be what the call was for.
-        gist = _TIMES.sub("", output) if failed else output
+        gist = without_times(output) if failed else output
         self._results.append(blake2s(ascii((call.name, _meaning(call), gist)).encode()).digest())
 
 

@@ -1,6 +1,7 @@
 // The host half of the plugin: what the supervisor needs done inside DSH's process. It decides nothing.
 import { readFileSync } from 'node:fs'
 import { DOCK_PREFIX, assets } from './assets.js'
+import { Checks } from './checks.js'
 import { setInbox } from './delivery.js'
 import { Feed } from './feed.js'
 import { Gate } from './gate.js'
@@ -76,6 +77,7 @@ export function apply(ctx, config) {
   const feed = new Feed(dsh, link, retired, new Unwatched(config.home), spending)
   const gate = new Gate(dsh, link, feed, retired, notices)
   const models = new ModelOps(dsh)
+  const checks = new Checks(dsh, stops)
   const progress = new Progress(dsh)
 
   function meet(agent) {
@@ -133,6 +135,8 @@ export function apply(ctx, config) {
       history: history(dsh, retired),
       askModel: models.askModel,
       abortCall: models.abortCall,
+      runCommand: (args) => checks.runCommand(args).finally(() => feed.drain(args.session)),
+      abortCommand: checks.abortCommand,
       ping: () => true,
       readiness: () => readiness(dsh),
       permissions: () => permissions(dsh),
@@ -156,6 +160,7 @@ export function apply(ctx, config) {
     onDown() {
       feed.reset()
       models.abortAll()
+      checks.abortAll()
     },
   }
   ctx.effect(() => {
