@@ -9,7 +9,8 @@ from actors.words import Words
 from machines.events.system import AlertFailed, HostStayedDown, StorageFailed
 from machines.session.actions.stopping import alert_delay_ms
 
-Alerter = Callable[[str, str], Awaitable[None]]  # title, text; it raises if the alert did not go out
+# From a title and a text to the number of recipients. It raises if one of them did not get the alert.
+Alerter = Callable[[str, str], Awaitable[int]]
 
 
 class OwnAlerts:

@@ -65,7 +65,7 @@ class Surroundings(Protocol):
     def until(self, condition: Callable[[], object]) -> Awaitable[None]: ...
     def tell_chain(self, session: str, message: i.Input) -> Awaitable[Step]: ...
     def report(self, actor: "SessionActor", outcome: i.Outcome) -> Awaitable[Step]: ...
-    def alert(self, title: str, text: str) -> Awaitable[None]: ...
+    def alert(self, title: str, text: str) -> Awaitable[int]: ...
 
 
 class SessionActor:
@@ -178,8 +178,8 @@ class SessionActor:
                 await around.tell_chain(state.session, i.Arrived(at=around.now(), arrival=effect.arrival))
                 return i.EffectDone(at=around.now(), effect=effect.id)
             case Alert():
-                await around.alert(*around.words.alert(state, effect.about))
-                return i.EffectDone(at=around.now(), effect=effect.id)
+                recipients = await around.alert(*around.words.alert(state, effect.about))
+                return i.EffectDone(at=around.now(), effect=effect.id, recipients=recipients)
             case SetInbox():
                 effect = replace(effect, messages=tuple(map(self._in_words, effect.messages)))
             case Notice():

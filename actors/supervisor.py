@@ -49,8 +49,8 @@ def decline_if_imported(state: State) -> None:
         raise CommandDeclined(Reason(code="imported"))
 
 
-async def _no_alerts(title: str, text: str) -> None:
-    pass
+async def _no_alerts(title: str, text: str) -> int:
+    return 0
 
 
 class Supervisor:
@@ -74,6 +74,7 @@ class Supervisor:
         self.checks = checks
         self.hosts: Mapping[str, Host] = {host.name: host for host in hosts}
         self.tasks: TaskGroup | None = None
+        self.forgettings = 0  # they change the log and add no event
         self._alerter = alerter
         pause = log.reader.last_system(system.AllPaused)
         in_force = i.PolicyAdopted(
@@ -227,6 +228,7 @@ class Supervisor:
         try:
             yield self.log
         finally:
+            self.forgettings += 1
             self._committer.drop_forgotten()
 
     # What actors ask
@@ -234,8 +236,8 @@ class Supervisor:
     async def report(self, actor: SessionActor, outcome: i.Outcome) -> Step:
         return await self._committer.ask(actor, outcome, keep=True)
 
-    async def alert(self, title: str, text: str) -> None:
-        await self._alerter(self.secrets.mask(title), self.secrets.mask(text))
+    async def alert(self, title: str, text: str) -> int:
+        return await self._alerter(self.secrets.mask(title), self.secrets.mask(text))
 
     def _put_in_force(self, in_force: i.PolicyAdopted) -> None:
         self._committer.in_force = in_force

@@ -24,8 +24,12 @@ _CANDIDATES_SHOWN = 8
 _WHERE_LISTED = Phrase("`watchkeeper status` lists them.")
 _SESSION_ROWS = """SELECT s.id, title, phase, root, predecessor, successor, imported, settled, as_of,
     (SELECT at FROM events WHERE session = s.id ORDER BY id LIMIT 1),
-    (SELECT at FROM events WHERE session = s.id ORDER BY id DESC LIMIT 1)
+    (SELECT at FROM events WHERE session = s.id AND (
+        cause IS NULL AND kind NOT IN ('policy.adopted', 'session.rejoined', 'clock.jumped')
+        OR id = (SELECT min(id) FROM events WHERE session = s.id)
+    ) ORDER BY id DESC LIMIT 1)
 FROM sessions s"""
+_MATCHES = "instr(casefold(title), ?5) OR instr(lower(id), ?5)"
 
 _decode_reason = msgspec.json.Decoder(Reason | None).decode
 _decode_state = msgspec.json.Decoder(State).decode
@@ -42,7 +46,7 @@ class SessionRow(NamedTuple):
     settled: bool
     as_of: int  # the rows' order; pass it as `before` for the next page
     started_at: int
-    updated_at: int
+    updated_at: int  # a new config, or a restart of ours, is nothing that the session did
 
 
 class NoteRow(msgspec.Struct, frozen=True):
@@ -105,15 +109,19 @@ class Reader(Records):
         live_ends: bool = False,
         containing: str = "",
     ) -> list[SessionRow]:
-        """Most recently changed first; an ordinary step is no change. `live_ends` gives one row for each chain."""
+        """Most recently changed first; an ordinary step is no change.
+
+        `live_ends` gives one row for each chain, and then `containing` finds it by any of its sessions.
+        """
         return self._session_rows(
             "WHERE as_of < ?1 AND phase = coalesce(?2, phase) AND NOT (?3 AND phase = 'handed-off')"
-            " AND (instr(lower(title), lower(?5)) OR instr(s.id, ?5)) ORDER BY as_of DESC LIMIT ?4",
+            f" AND (?5 = '' OR {_MATCHES} OR ?3 AND root IN (SELECT root FROM sessions WHERE {_MATCHES}))"
+            " ORDER BY as_of DESC LIMIT ?4",
             1 << 62 if before is None else before,
             phase,
             live_ends,
             -1 if limit is None else limit,
-            containing,
+            containing.casefold(),
         )
 
     def resolve(self, text: str) -> str:
@@ -124,7 +132,7 @@ class Reader(Records):
         if self.query("SELECT 1 FROM sessions WHERE id = ?", (text,)):
             return text
         start = text.removesuffix(IMPORTED) or text
-        found = dict(self.query("SELECT id, title FROM sessions WHERE title = ? COLLATE NOCASE", (start,)))
+        found = dict(self.query("SELECT id, title FROM sessions WHERE casefold(title) = ?", (start.casefold(),)))
         for prefix in {start, start.lower(), _ID_PREFIX + start.lower()}:
             found.update(
                 self.query("SELECT id, title FROM sessions WHERE id BETWEEN ? AND ?", (prefix, prefix + "\U0010ffff"))
@@ -139,7 +147,7 @@ class Reader(Records):
             return str(next(iter(found)))
         if found:
             raise UnknownSession(f'"{text}" fits {len(found)} sessions: {_listed(found)}. Give more of the id.')
-        near = dict(self.query("SELECT id, title FROM sessions WHERE instr(lower(title), lower(?))", (text,)))
+        near = dict(self.query("SELECT id, title FROM sessions WHERE instr(casefold(title), ?)", (text.casefold(),)))
         hint = Phrase("Did you mean {names}?", names=_listed(near)) if near else _WHERE_LISTED
         raise UnknownSession(Phrase('No session has the id or title "{text}". {hint}', text=text, hint=hint))
 

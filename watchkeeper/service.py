@@ -147,7 +147,7 @@ class Service:
             on_gave_up=gave_up,
         )
 
-    async def _alert(self, title: str, text: str) -> None:
+    async def _alert(self, title: str, text: str) -> int:
         """A second try leaves out the URLs that already have the alert."""
         reached = self._reached.pop((title, text), set())
         urls = self.config.alert_urls
@@ -156,6 +156,7 @@ class Service:
         except AlertError as error:
             self._reached[title, text] = {url for index, url in enumerate(urls) if index not in error.failed}
             raise
+        return len(urls)
 
 
 @asynccontextmanager

@@ -267,7 +267,7 @@ class Outcome(Input, kw_only=True):
 
 
 class EffectDone(Outcome, tag="effect.done", kw_only=True):
-    pass
+    recipients: int | None = None  # of an alert
 
 
 class EffectFailed(Outcome, tag="effect.failed", kw_only=True):

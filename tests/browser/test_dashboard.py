@@ -1,6 +1,7 @@
 """The dashboard in Chromium, with the real supervisor and real DSH behind it."""
 
 import re
+import signal
 import threading
 
 import pytest
@@ -52,7 +53,7 @@ def test_a_stop_appears_by_itself_and_is_resumed_from_the_overview(page, product
     product.model.script(Reply("Insufficient <b>Balance</b>", status=402), Reply("done"), marker="out of credit")
     session = product.start("out of credit")
     need = page.locator(f"#need-{session}")
-    expect(need).to_contain_text("the rule for quota failures is to stop")
+    expect(need).to_contain_text("Top up or choose another model, then Resume")
     expect(need).to_contain_text("Insufficient <b>Balance</b>")
     expect(page).to_have_title("(1) Overview · watchkeeper")
 
@@ -101,7 +102,7 @@ def test_behind_dsh_a_session_is_steered_replayed_handed_off_and_exported(page, 
 
     button(head, "Hand off now").click()
     assert product.state(session).handoff is None
-    button(head, "Click again to hand off").click()
+    button(head, "Click again to hand off").and_(page.locator(":not([aria-busy])")).click()
     head.get_by_role("link", name="Go to the successor").click()
     page.get_by_text("Received from the predecessor").click()
     expect(page.locator("#brief-inherited pre")).to_contain_text("WHAT-THE-MODEL-SUMMED-UP")
@@ -158,7 +159,24 @@ def test_an_open_page_says_when_the_supervisor_is_down_and_catches_up_with_the_n
     visit_through_dsh(page, product, "/activity?topic=supervisor")
     expect(page.get_by_text("DSH connected")).to_be_visible()
     product.kill()
-    expect(page.locator("#offline")).to_be_visible()
+    expect(page.locator("#offline")).to_contain_text("The supervisor does not answer")
+    (reloaded := page.context.new_page()).goto(page.url)
+    expect(reloaded.locator("p")).to_have_text("The watchkeeper supervisor is not running.")
     product.run()
+    expect(reloaded.get_by_role("heading", name="Activity")).to_be_visible()
     expect(page.get_by_text("The supervisor started")).to_have_count(2)
     expect(page.locator("#offline")).to_be_hidden()
+
+
+def test_a_frozen_supervisor_and_a_dead_dsh_are_told_apart_and_no_command_hangs(page, product, expected_errors):
+    expected_errors += ["status of 503", "net::ERR_"]
+    visit_through_dsh(page, product, "/")
+    product.kill(signal.SIGSTOP)
+    try:
+        button(page, "Pause all").click()
+        expect(page.get_by_role("alert")).to_contain_text("No answer came")
+        expect(page.locator("#offline")).to_contain_text("The supervisor does not answer")
+        product.lab.kill()
+        expect(page.locator("#offline")).to_contain_text("DSH does not answer")
+    finally:
+        product.kill(signal.SIGCONT)

@@ -10,6 +10,7 @@ from tests.e2e.product import Product
 from tests.e2e.scenes import summary
 from tests.lab import until
 from watchkeeper.demo.model import Reply, bash
+from watchkeeper.explain.phrases import short_id
 
 pytestmark = pytest.mark.dsh
 
@@ -73,7 +74,7 @@ def test_a_full_session_hands_off_at_a_step_boundary_and_can_say_why_with_the_su
     assert product.rows("status", successor)[0]["predecessor"] == session
     assert "handoff.finished" in product.cli("log", session).stdout
     why = product.cli("why", session).stdout
-    assert all(fact in why for fact in (f"{row['used_tokens']:,}", "678,464", "compact", successor))
+    assert all(fact in why for fact in (f"{row['used_tokens']:,}", "678,464", "compact", short_id(successor)))
     product.cli("replay", session, "--chain", "--check")
 
 

@@ -27,7 +27,7 @@ def test_a_chinese_conversation_is_told_in_chinese_and_json_stays_english(produc
         session = product.lab.open_session("把 parser.py 里的错误信息改成中文")
         until(lambda: "已停止，你发送消息后才会继续" in notices(product, session), "the notice")
         assert "已停止" in until(lambda: hook.received, "the alert")[0]["message"]
-    assert product.rows("status", session)[0]["needs_person"]["text"].startswith("stopped, because the rule")
+    assert product.rows("status", session)[0]["needs_person"]["text"].startswith("stopped, because the ")
 
     product.cli("handoff", session)
     successor = product.successor(session)

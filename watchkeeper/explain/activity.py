@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, get_args
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from eventstore.recording import Source
 from eventstore.records import Record
@@ -12,10 +13,10 @@ from machines.events import inputs as i
 from machines.events import system as s
 from machines.events.codec import KINDS, kind_of
 from machines.failures.classes import Failure
-from machines.vocabulary import Event, LoopReason
+from machines.vocabulary import OUR_PREFIX, Event, LoopReason
 from watchkeeper.explain import checks, cost, outcomes
 from watchkeeper.explain.actions import ACTIONS
-from watchkeeper.explain.phrases import duration, excerpt, fullness
+from watchkeeper.explain.phrases import duration, excerpt, fullness, short_id
 from watchkeeper.explain.reasons import reason_text
 from watchkeeper.explain.stops import loop_text, stop_text
 from watchkeeper.locales import ENGLISH, N_, Say
@@ -105,11 +106,33 @@ class Narrator:
         return self._say.of(self._hosts.get(session, ""))
 
     def sentence(self, record: Record) -> str:
-        return sentence(record.event, self.say_of(record.session))
+        return sentence(_with_titles(record.event, self._source), self.say_of(record.session))
 
     def entry(self, record: Record) -> Entry:
         event = record.event
         return Entry(record.id, record.session, record.at, record.cause, kind_of(event), self.sentence(record), event)
+
+
+def name_of(session: str, source: Source) -> str:
+    state = source.state(session)
+    return f'"{excerpt(state.title, 60)}" ({short_id(session)})' if state and state.title else short_id(session)
+
+
+def _with_titles(event: Event, source: Source) -> Event:
+    """To be put into words: it has a name where it had another session's id."""
+    match event:
+        case d.HandedOff() | i.SuccessorMade():
+            return replace(event, successor=name_of(event.successor, source))
+        case d.TaskHeld():
+            return replace(event, after=name_of(event.after, source))
+        case i.Inherited(chain=chain) if chain.earlier:
+            return replace(event, chain=replace(chain, earlier=(name_of(chain.earlier[-1], source),)))
+    return event
+
+
+def short_message(message: str) -> str:
+    """Enough of a note's id to type."""
+    return message[: len(OUR_PREFIX) + 8]
 
 
 def sentence(event: Event, say: Say = ENGLISH) -> str:
@@ -138,6 +161,23 @@ def _quoting(t: Say, start: str, text: str) -> str:
     return t('{0}: "{1}"', start, text) if text.endswith(_SENTENCE_ENDS) else t('{0}: "{1}".', start, text)
 
 
+def _subject_of(effect: str, t: Say) -> str:
+    """The id of a notice or an alert ends in what it is about."""
+    about = next((t(words) for news, words in _NEWS.items() if effect.removesuffix("-alert").endswith(news)), None)
+    if about is None:
+        return t("A request of ours")
+    return t("The alert of {0}", about) if effect.endswith("-alert") else t("The notice of {0}", about)
+
+
+def _effect_done(done: i.EffectDone, t: Say) -> str:
+    subject = _subject_of(done.effect, t)
+    if done.recipients == 0:
+        return t("{0} was not sent, because alerts.urls is empty.", subject)
+    if done.recipients is None and done.effect.endswith("-alert"):
+        return t("{0} was sent, if alerts.urls had an address.", subject)
+    return t("{0} went through.", subject)
+
+
 def _pressure(reached: d.PressureReached, t: Say) -> str:
     reading, limit = reached.reading, reached.reading.limit
     held, source = fullness(reading.used_tokens, reading.window_tokens, t), t(LIMIT_SOURCES[limit.source])
@@ -145,7 +185,7 @@ def _pressure(reached: d.PressureReached, t: Say) -> str:
 
 
 def _step_asked(step: i.StepAsked, t: Say) -> str:
-    held = fullness(step.used_tokens, step.window_tokens, t)
+    held = fullness(step.used_tokens or None, step.window_tokens, t)
     return t("Step {0} of turn {1} starts with {2}.", step.step, step.turn, held)
 
 
@@ -199,7 +239,7 @@ def _note_written(note: i.NoteWritten, t: Say) -> str:
         if note.attachments
         else ""
     )
-    return _quoting(t, t("You wrote note {0}{1}", note.note, files), note.text)
+    return _quoting(t, t("You wrote note {0}{1}", short_message(note.note), files), note.text)
 
 
 def _host_compacted(compacted: i.HostCompacted, t: Say) -> str:
@@ -208,7 +248,7 @@ def _host_compacted(compacted: i.HostCompacted, t: Say) -> str:
 
 
 def _inherited(inherited: i.Inherited, t: Say) -> str:
-    predecessor = "".join(inherited.chain.earlier[-1:]) or t("another")
+    predecessor = short_id("".join(inherited.chain.earlier[-1:])) or t("another")
     if inherited.message is None:
         return t("{host} knows the session as the successor of {0}, which the log had lost.", predecessor)
     return t("The session carries on from {0}, with a brief.", predecessor)
@@ -265,15 +305,15 @@ _ACTIVITY: dict[type[Event], Callable[[Any, Say], str]] = {
     d.RoundStarted: checks.round_sentence,
     d.RoundsEnded: checks.ended_sentence,
     i.EarlierChanged: lambda e, t: t(_STANDINGS[e.standing]),
-    d.TaskHeld: lambda e, t: t("The task is held until {session} has finished.", session=e.after),
+    d.TaskHeld: lambda e, t: t("The task is held until {session} has finished.", session=short_id(e.after)),
     i.HandoffAsked: lambda e, t: _quoting(t, t("You asked for a handoff"), e.direction),
     i.HandoffCancelAsked: lambda _, t: t("You asked to call off the handoff."),
     i.AutoHandoffSet: lambda e, t: t("You turned automatic handoff {0}.", t("on") if e.enabled else t("off")),
     i.PauseAsked: lambda _, t: t("You paused retries and handoffs."),
     i.ResumeAsked: lambda _, t: t("You asked to resume."),
     i.NoteWritten: _note_written,
-    i.NoteCancelAsked: lambda e, t: t("You asked to cancel note {0}.", e.note),
-    i.EffectFailed: lambda e, t: _ending(t, t("Request {0} failed", e.effect), e.reason),
+    i.NoteCancelAsked: lambda e, t: t("You asked to cancel note {0}.", short_message(e.note)),
+    i.EffectFailed: lambda e, t: _ending(t, t("{0} failed", _subject_of(e.effect, t)), e.reason),
     i.Compacted: lambda e, t: t(
         "Compaction took the history from {0:,} to {1:,} tokens.", e.before_tokens, e.after_tokens
     ),
@@ -294,7 +334,7 @@ _ACTIVITY: dict[type[Event], Callable[[Any, Say], str]] = {
     d.CompactionAllowed: lambda e, t: t("{host} is left to compact first, {0} of {1} times.", e.number, e.most),
     d.HandoffRequested: lambda e, t: t("A handoff is due, because {0}.", t(_HANDOFF_CAUSES[e.by])),
     d.BriefPostponed: lambda e, t: t("The brief will be tried again, by rule {0}.", e.rule),
-    d.HandedOff: lambda e, t: t("Handed off to {0}.", e.successor),
+    d.HandedOff: lambda e, t: t("Handed off to {0}.", short_id(e.successor)),
     d.HandoffCalledOff: lambda e, t: t("The handoff was called off, because {0}.", t(_CALLED_OFF[e.reason])),
     d.Reopened: lambda _, t: t("The session was opened to work again."),
     d.RelayRequested: lambda _, t: t("A message reached this handed-off session, and goes on to its successor."),
@@ -317,7 +357,9 @@ _ACTIVITY: dict[type[Event], Callable[[Any, Say], str]] = {
     d.Redirected: lambda e, t: t("Telling the model to change course, because {0}.", loop_text(e, t)),
     d.Stopped: lambda e, t: t("Stopped, because {0}.", stop_text(e, t)),
     d.SubagentHeld: lambda e, t: t("A subagent was stopped, because of its chain: {0}.", stop_text(e.why, t)),
-    d.NoteMoved: lambda e, t: _ending(t, t("Note {0} is {1}", e.note, t(e.status)), reason_text(e.reason, t)),
+    d.NoteMoved: lambda e, t: _ending(
+        t, t("Note {0} is {1}", short_message(e.note), t(e.status)), reason_text(e.reason, t)
+    ),
     s.SupervisorStarted: lambda e, t: t("The supervisor started, version {0}.", e.version),
     s.SupervisorStopped: lambda e, t: (
         t("You quit the supervisor.") if e.by_person else t("The supervisor was shut down.")
@@ -332,7 +374,7 @@ _ACTIVITY: dict[type[Event], Callable[[Any, Say], str]] = {
     s.PolicyRejected: lambda e, t: _ending(t, t("The config was rejected, and policy {0} stays", e.kept), e.reason),
     s.AllPaused: lambda e, t: t("You paused all sessions.") if e.paused else t("You ended the pause of all sessions."),
     s.ActorRestarted: lambda e, t: _ending(
-        t, t("The actor of {0} crashed and was restarted from the log", e.session), e.error
+        t, t("The actor of {0} crashed and was restarted from the log", short_id(e.session)), e.error
     ),
     s.AlertFailed: lambda e, t: _ending(t, t("An alert could not be sent, at attempt {0}", e.attempt), e.reason),
 }
@@ -346,17 +388,17 @@ _ROUTINE: dict[type[Event], Callable[[Any, Say], str]] = {
     i.StepFinished: _step_finished,
     i.SubagentAsked: lambda _, t: t("A subagent is about to take a step."),
     i.Spent: cost.spent_sentence,
-    i.MessageRead: lambda e, t: t("The model read message {0}.", e.message),
-    i.MessageRemoved: lambda e, t: t("You removed message {0} from the inbox.", e.message),
+    i.MessageRead: lambda e, t: t("The model read message {0}.", short_message(e.message)),
+    i.MessageRemoved: lambda e, t: t("You removed message {0} from the inbox.", short_message(e.message)),
     i.ShutDown: lambda _, t: t("You quit the supervisor while it watched this session."),
-    i.EffectDone: lambda e, t: t("Request {0} is done.", e.effect),
+    i.EffectDone: _effect_done,
     i.InboxSet: _inbox_set,
-    i.SuccessorMade: lambda e, t: t("{host} made the successor, {0}.", e.successor),
+    i.SuccessorMade: lambda e, t: t("{host} made the successor, {0}.", short_id(e.successor)),
     i.ModelSelected: lambda e, t: t("The session's model is {0}.", e.model),
     i.Probed: _probed,
     i.Woke: lambda _, t: t("A timer fired."),
     i.PolicyAdopted: lambda e, t: t("The session follows policy {0}{1}.", e.version, t(", all paused") * e.all_paused),
-    i.Arrived: lambda e, t: t("A message waits in {0}, to be brought here.", e.arrival.source),
+    i.Arrived: lambda e, t: t("A message waits in {0}, to be brought here.", short_id(e.arrival.source)),
     d.HoldRequested: lambda e, t: t("Holding step {0} of turn {1} {2}.", e.step, e.turn, t(_HOLDS[e.purpose])),
     d.BriefRequested: lambda e, t: (
         t("Asked the model for a brief.") if e.ask_model else t("Making a brief without the model.")
@@ -367,7 +409,9 @@ _ROUTINE: dict[type[Event], Callable[[Any, Say], str]] = {
     d.CheckRequested: lambda _, t: t("Checking the work."),
     i.TodosWritten: outcomes.todos_sentence,
     d.ProbeRequested: lambda _, t: t("Asked {host} whether the turn still moves."),
-    d.Notified: lambda e, t: t("Telling you of {0}{1}.", t(_NEWS[e.about]), t(", also by alert") * e.alert),
+    d.Notified: lambda e, t: t(
+        "Telling you of {0}{1}.", t(_NEWS[e.about]), t(", also by alert if a URL is set") * e.alert
+    ),
     d.AlertPostponed: lambda e, t: t("The alert will be tried again, as attempt {0}.", e.alert.attempt),
 }
 

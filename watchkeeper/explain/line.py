@@ -10,7 +10,7 @@ from machines.turn import Asking
 from watchkeeper.explain.activity import WAITS
 from watchkeeper.explain.outcomes import outcome_of, shortfall_notice
 from watchkeeper.explain.status import next_action
-from watchkeeper.explain.stops import stop_label, stop_text
+from watchkeeper.explain.stops import stop_advice, stop_label, stop_text
 from watchkeeper.locales import Say
 
 
@@ -27,7 +27,7 @@ class Line(Struct, frozen=True, omit_defaults=True):
 def line_of(state: State, say: Say) -> Line:
     if (stop := state.stop) and not state.working:
         text, detail = say("stopped: {cause}", cause=stop_label(stop, say)), stop_text(stop, say)
-        return Line("stopped", text, "error", detail=say("Stopped, because {0}.", detail))
+        return Line("stopped", text, "error", detail=say("Stopped, because {0}. {1}.", detail, stop_advice(stop, say)))
     if state.phase == "handed-off":
         return Line("handed-off", say("handed off"))
     if isinstance(state.turn, Asking):

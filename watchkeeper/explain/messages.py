@@ -16,7 +16,7 @@ from watchkeeper.explain.checks import for_model
 from watchkeeper.explain.outcomes import shortfall_notice
 from watchkeeper.explain.phrases import duration, short_id
 from watchkeeper.explain.reasons import reason_text
-from watchkeeper.explain.stops import stop_text, way_out
+from watchkeeper.explain.stops import stop_advice, stop_text, way_out
 from watchkeeper.locales import Say
 
 _WHAT_HAPPENED = {
@@ -81,8 +81,9 @@ class Messages:
         match about:
             case "stop":
                 assert state.stop
-                template = say("Stopped until you send a message, because {reason}. Or run: {command}")
-                return template.format(reason=stop_text(state.stop, say), command=way_out(state))
+                template = say("Stopped until you send a message, because {reason}. {advice}. In a shell: {command}")
+                reason, advice = stop_text(state.stop, say), stop_advice(state.stop, say)
+                return template.format(reason=reason, advice=advice, command=way_out(state))
             case "waiting" if isinstance(state.turn, Asking) and state.turn.on == "approval":
                 return say("This session is waiting for your approval.")
             case "waiting":

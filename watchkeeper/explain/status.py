@@ -18,7 +18,7 @@ from watchkeeper.explain.activity import WAITS
 from watchkeeper.explain.checks import CheckStatus, check_status
 from watchkeeper.explain.outcomes import awaited_text, awaits_background, outcome_of, shortfall_text
 from watchkeeper.explain.phrases import duration, short_id
-from watchkeeper.explain.stops import stop_text, way_out
+from watchkeeper.explain.stops import stop_advice, stop_text, way_out
 from watchkeeper.locales import ENGLISH, Say
 
 
@@ -180,7 +180,11 @@ def next_action(state: State, when_is: Callable[[int], str], say: Say) -> NextAc
 
 def _need(state: State, say: Say) -> Need | None:
     if state.stop and not state.working:
-        text = say("stopped, because {reason}").format(reason=stop_text(state.stop, say))
+        text = say(
+            "stopped, because {reason}. {advice}",
+            reason=stop_text(state.stop, say),
+            advice=stop_advice(state.stop, say),
+        )
         return Need("stopped", text, way_out(state))
     if isinstance(state.turn, Asking):
         return Need(state.turn.on, say("waiting for your {wanted} in {host}", wanted=say(WAITS[state.turn.on])))

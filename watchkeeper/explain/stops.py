@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from machines.events.decisions import Redirected, Stopped
+from machines.failures.classes import FailureClass
 from machines.state import State
 from machines.vocabulary import StopReason
 from watchkeeper.explain.phrases import dollars
@@ -16,7 +17,7 @@ class StopWords(NamedTuple):
 
 
 STOPS: dict[StopReason, StopWords] = {
-    "rule": StopWords(N_("the rule for {failure_class} failures is to stop")),
+    "rule": StopWords("{cause}"),
     "no-rule": StopWords(N_("no rule has attempts left for this {failure_class} failure")),
     "recovery-off": StopWords(
         N_("a turn failed ({failure_class}) and recovery is turned off"), setting="recovery.enabled"
@@ -97,18 +98,83 @@ STOPS: dict[StopReason, StopWords] = {
 
 _NO_USAGE = N_("it has a money budget, and its provider does not say how many tokens a call used")
 
-# The classes that do not read well as they are.
-_SHORT_CLASSES = {
-    "rate-limit": N_("rate limit"),
-    "auth": N_("credentials"),
-    "context": N_("context too long"),
-    "server": N_("provider error"),
-    "transport": N_("connection"),
-    "invalid-request": N_("invalid request"),
-    "max-tokens": N_("output limit"),
-    "leaked-call": N_("tool call as text"),
-    "unknown": N_("unknown error"),
+
+class ClassWords(NamedTuple):
+    short: str
+    because: str
+    advice: str
+
+
+_WAIT = N_("Wait until the provider works again or choose another model, then Resume")
+_OTHER_MODEL = N_("Choose another model, then Resume")
+_READ = N_("Read the error and mend its cause, then Resume")
+_CLASSES: dict[FailureClass, ClassWords] = {
+    "rate-limit": ClassWords(N_("rate limit"), N_("the provider's rate limit was reached"), _WAIT),
+    "quota": ClassWords(
+        N_("quota"), N_("the credit or quota is used up"), N_("Top up or choose another model, then Resume")
+    ),
+    "auth": ClassWords(
+        N_("credentials"), N_("the provider refused the credentials"), N_("Correct the API key in {host}, then Resume")
+    ),
+    "context": ClassWords(
+        N_("context too long"),
+        N_("the history no longer fits the model"),
+        N_("Hand off, or choose a model with a larger window and Resume"),
+    ),
+    "server": ClassWords(N_("provider error"), N_("the provider had an error of its own"), _WAIT),
+    "transport": ClassWords(
+        N_("connection"),
+        N_("the connection to the provider failed"),
+        N_("Check the network and the provider's address, then Resume"),
+    ),
+    "invalid-request": ClassWords(
+        N_("invalid request"),
+        N_("the provider rejected the request"),
+        N_("Mend what the error names, then Resume; if the history is at fault, hand off"),
+    ),
+    "interrupted": ClassWords(
+        N_("interrupted"), N_("{host} ended in mid-turn"), N_("Check what its last step did, then Resume")
+    ),
+    "max-tokens": ClassWords(
+        N_("output limit"),
+        N_("the reply was cut off at the output limit"),
+        N_("Ask for smaller pieces, or raise the model's output limit and Resume"),
+    ),
+    "leaked-call": ClassWords(N_("tool call as text"), N_("the model wrote a tool call as plain text"), _OTHER_MODEL),
+    "stalled": ClassWords(N_("stalled"), N_("the model's reply stalled"), _WAIT),
+    "unknown": ClassWords(N_("unknown error"), N_("a turn failed with an error of no known class"), _READ),
 }
+
+_LOOK = N_("Check that the work is on course, then Resume")
+_STEER = N_("Tell it in a message what to do differently")
+_MORE = N_("Resume to grant the same budget again")
+# Where a reason has none, a failure is behind it, and its class says what to do.
+_ADVICE: dict[StopReason, str] = {
+    "too-many-resumes": _LOOK,
+    "too-many-handoffs": _LOOK,
+    "token-budget": _MORE,
+    "time-budget": _MORE,
+    "money-budget": _MORE,
+    "day-budget": _MORE,
+    "price-unknown": N_("Resume once its cost can be known, or choose another model"),
+    "successor-too-full": N_("Choose a model with a larger window or raise the handoff point, then Resume"),
+    "no-progress": N_("Give it a smaller task in a message"),
+    "loop": _STEER,
+    "idle-goal": _STEER,
+    "handoff-failed": N_("Mend the cause, then retry the handoff"),
+    "handoff-called-off": N_("Resume to go on in this session"),
+    "send-failed": N_("Check that the session opens in {host}, then Resume"),
+    "blocked": N_("Take the session out of the archive if it is there, then Resume"),
+    "unanswered": N_("Send your answer as a message"),
+    "unwatched": N_("Resume if the work is still wanted"),
+    "overdue": N_("Resume if the work is still wanted"),
+    "earlier-not-done": N_("Get that session finished, or Resume to start without it"),
+    "bug": N_("Export the session for a bug report, then Resume"),
+}
+
+
+def _class_of(stop: Stopped) -> ClassWords:
+    return _CLASSES[stop.failure_class or "unknown"]
 
 
 def stop_text(stop: Stopped, say: Say = ENGLISH) -> str:
@@ -116,7 +182,8 @@ def stop_text(stop: Stopped, say: Say = ENGLISH) -> str:
     kind = stop.failure_class and say(stop.failure_class)
     because = _NO_USAGE if stop.model == "" else STOPS[stop.reason].because
     money = {"used_usd": dollars(stop.used or 0), "limit_usd": dollars(stop.limit or 0), "model": stop.model}
-    reason = say(because, failure_class=kind, used=stop.used, limit=stop.limit, **money)
+    cause = say(_class_of(stop).because)
+    reason = say(because, failure_class=kind, cause=cause, used=stop.used, limit=stop.limit, **money)
     detail = " ".join(stop.detail.split())[:300].removesuffix(".")
     return f"{reason} ({detail})" if detail else reason
 
@@ -126,8 +193,12 @@ def loop_text(found: Redirected, say: Say) -> str:
 
 
 def stop_label(stop: Stopped, say: Say) -> str:
-    kind = stop.failure_class or "unknown"
-    return say(STOPS[stop.reason].short or _SHORT_CLASSES.get(kind, kind))
+    return say(STOPS[stop.reason].short or _class_of(stop).short)
+
+
+def stop_advice(stop: Stopped, say: Say = ENGLISH) -> str:
+    """A sentence without its full stop."""
+    return say(_ADVICE.get(stop.reason) or _class_of(stop).advice)
 
 
 def way_out(state: State) -> str:

@@ -16,10 +16,11 @@ from watchkeeper.errors import UserError
 from watchkeeper.explain.reasons import reason_text
 from watchkeeper.home import Home
 from watchkeeper.hosts.dsh.host import DshHost
+from watchkeeper.locales import Say
 from watchkeeper.passes import Passes
 from watchkeeper.web import checks, control, dashboard, dock, importing, notes, report
-from watchkeeper.web.context import json_response, say_of
 from watchkeeper.web.guard import PLUGIN_PATH, Guard
+from watchkeeper.web.refusals import refusal, say_to
 
 _STATUS_OF: dict[type[Exception], int] = {
     UserError: 400,
@@ -33,18 +34,20 @@ _STATUS_OF: dict[type[Exception], int] = {
 }
 
 
-async def _explain(request: Request, error: Exception) -> Response:
-    say = say_of(request)
+def _words(error: Exception, say: Say) -> str:
     if isinstance(error, HTTPException):
-        return json_response({"error": say.again(error.detail)}, error.status_code)
-    status = next(_STATUS_OF[kind] for kind in type(error).__mro__ if kind in _STATUS_OF)
+        return say("There is nothing at this address.") if error.detail == "Not Found" else say.again(error.detail)
     if isinstance(error, HostUnavailable):
-        return json_response({"error": say("{host} is not connected. `watchkeeper doctor` may say why.")}, status)
+        return say("{host} is not connected. `watchkeeper doctor` may say why.")
     if isinstance(error, CommandDeclined):
-        return json_response(
-            {"error": say("Nothing was done: {reason}.", reason=reason_text(error.reason, say))}, status
-        )
-    return json_response({"error": say.again(error)}, status)
+        return say("Nothing was done: {reason}.", reason=reason_text(error.reason, say))
+    return say.again(error)
+
+
+async def _explain(request: Request, error: Exception) -> Response:
+    statuses = (_STATUS_OF[kind] for kind in type(error).__mro__ if kind in _STATUS_OF)
+    status = error.status_code if isinstance(error, HTTPException) else next(statuses)
+    return refusal(request, _words(error, say_to(request)), status)
 
 
 def create_app(supervisor: Supervisor, host: DshHost, home: Home, token: str, host_within_s: float = 0) -> Starlette:

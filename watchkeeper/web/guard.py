@@ -9,7 +9,7 @@ from starlette.responses import RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from watchkeeper.passes import UNUSED_DAYS, Passes
-from watchkeeper.web.context import json_response
+from watchkeeper.web.refusals import refusal, say_to
 
 PLUGIN_PATH = "/plugin"
 
@@ -57,10 +57,11 @@ class Guard:
 
     def _own_answer(self, request: HTTPConnection) -> Response | None:
         host, origin = request.headers.get("host", ""), request.headers.get("origin")
+        say = say_to(request)
         if host.partition(":")[0].lower() not in _LOOPBACK_NAMES:
-            return json_response({"error": "watchkeeper answers only as 127.0.0.1 or localhost."}, 403)
+            return refusal(request, say("watchkeeper answers only as 127.0.0.1 or localhost."), 403)
         if origin is not None and origin != f"http://{host}":
-            return json_response({"error": "Requests from other sites are refused."}, 403)
+            return refusal(request, say("Requests from other sites are refused."), 403)
         if request.scope["type"] == "websocket" and request.scope["path"] == PLUGIN_PATH:
             return None  # pairing turns strangers away
         if (login := request.query_params.get("token")) and self._passes.admits(login):
@@ -69,8 +70,8 @@ class Guard:
         if any(self._passes.admits(word) for word in (bearer, request.cookies.get(self._cookie)) if word):
             return None
         if hmac.compare_digest(bearer.encode(), self._token.encode()):
-            return None if request.scope.get("method") in _READING else json_response({"error": _READS_ONLY}, 403)
-        return json_response({"error": "Not logged in. Open the address that `watchkeeper login` prints."}, 401)
+            return None if request.scope.get("method") in _READING else refusal(request, _READS_ONLY, 403)
+        return refusal(request, say("Not logged in. Open the address that `watchkeeper login` prints."), 401)
 
     def _log_in(self, request: HTTPConnection, word: str) -> Response:
         response = RedirectResponse(request.url.remove_query_params("token"), 303)

@@ -12,6 +12,7 @@ from machines.failures.classes import Failure
 from tests.eventstore.stories import Story
 from tests.watchkeeper.hosts.dsh.dsh_logs import DshLog
 from watchkeeper.cli import main
+from watchkeeper.explain.phrases import short_id
 
 HOSTILE = "\x1b[2J\x1b]0;owned\x07\x9b2J\u202e\u200f"
 
@@ -42,7 +43,7 @@ def failed_at():
 
 
 def test_why_shortens_a_long_quote_and_shows_escapes_as_text(heir):
-    assert heir in run("why", "night")
+    assert short_id(heir) in run("why", "night")
     short = run("why", "night", f"#{failed_at()}")
     assert "| \\x1b[2J" in short and "7 more lines" in short
     assert run("why", "night", failed_at(), "--full").count("| line") == 30

@@ -11,6 +11,7 @@ from machines.events import inputs as i
 from machines.policy.settings import Handoff, Policy, Recovery, Rule
 from machines.session.decide import DECIDER_VERSION
 from tests.eventstore.stories import Story
+from watchkeeper.explain.phrases import short_id
 from watchkeeper.explain.why import explain
 from watchkeeper.locales import Say
 
@@ -40,7 +41,7 @@ def test_a_handoff_names_its_evidence_and_not_a_later_policy(log):
         f"version {policy.version}",
         "Step 2 of turn 1 added 60,000",
         "The brief.",
-        heir.session,
+        short_id(heir.session),
         "prompt of 9,000 tokens",
     ):
         assert fact in told(explanation)

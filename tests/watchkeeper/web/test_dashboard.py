@@ -91,7 +91,7 @@ def test_the_overview_starts_with_what_needs_the_person(site):
     text = words(get(site, "/?needs=all"))
     needs, chains = text.split("Chains", 1)
     assert "Needs you 9" in needs
-    assert "Translate the help centre stopped, because the rule for quota failures is to stop" in needs
+    assert "Translate the help centre stopped, because the credit or quota is used up" in needs
     assert "Upgrade the CI images waiting for your approval in DSH" in needs
     assert re.search(r"checkout tests backing-off 28\.\d% deepseek/deepseek-chat retrying in \d+ min.*, 1 of 5", chains)
 
@@ -154,7 +154,9 @@ def test_an_export_is_a_recording_with_or_without_text(site, tmp_path):
 
 def test_the_stream_coalesces_changes_and_one_that_is_never_read_holds_nothing_up(site):
     with site.stream("GET", "/live"), site.stream("GET", "/live") as stream:
-        told = (int(line.removeprefix("data: ").split(".")[0]) for line in stream.iter_lines() if line)
+        told = (
+            int(line.removeprefix("data: ").split(".")[0]) for line in stream.iter_lines() if line.startswith("data: ")
+        )
         heard = [next(told)]
         for command in ("pause", "resume") * 20:
             assert site.post(f"/api/{command}").is_success

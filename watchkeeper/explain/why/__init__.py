@@ -53,6 +53,8 @@ def explain(source: Source, session: str, event: int | None = None, *, say: Say 
     state = source.state(session) or State(session=session)
     tell = Telling(source, session, say.of(state.host), imported=state.imported)
     incident = _adoption(tell, state, record) or (_incident_around(tell, record) if record else tell.last(*_INCIDENTS))
+    if record is None and incident and present.need_since(tell, state, incident.id):
+        incident = None
     subject, headline = _explain(tell, state, incident, record)
     if record is None and state.phase != "handed-off":
         present.tell_present(tell, state)
@@ -136,8 +138,8 @@ def _explain(
             case d.ModelReturnRequested() as event:
                 return "model-return", other_events.explain_return(tell, Found(*place, event))
     if record is None:
-        if state.phase == "failed":
-            return "nothing", sentence_from(tell.say("A turn failed, and nothing has fired because it is paused."))
+        if need := present.need_since(tell, state, 0):
+            return "nothing", need
         template = tell.say("Nothing has fired: no failure needed an answer, and {reason}.")
         return "nothing", sentence_from(template, reason=present.why_no_handoff(tell, state))
     if isinstance(record.event, d.NoteMoved | i.NoteWritten | i.NoteCancelAsked):
@@ -156,7 +158,8 @@ def _list_others(tell: Telling, told: Found[Event] | None) -> None:
     if others[_OTHERS_LISTED:]:
         tell.line(say("These are the latest {number}; the log has more."), number=_OTHERS_LISTED)
     if (inherited := next(tell.later(i.Inherited, after=0, limit=1), None)) and inherited.event.chain.earlier:
-        tell.line(say("It began with a handoff from {session}."), inherited, session=inherited.event.chain.earlier[-1])
+        predecessor = tell.name(inherited.event.chain.earlier[-1])
+        tell.line(say("It began with a handoff from {session}."), inherited, session=predecessor)
     for each in reversed(others[:_OTHERS_LISTED]):
         match each.event:
             case d.Stopped() as event:

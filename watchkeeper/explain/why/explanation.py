@@ -10,6 +10,7 @@ from eventstore.recording import Source
 from machines.events.inputs import PolicyAdopted
 from machines.policy.settings import Policy
 from machines.vocabulary import Event
+from watchkeeper.explain.activity import name_of
 from watchkeeper.explain.phrases import duration
 from watchkeeper.locales import Say
 
@@ -63,6 +64,9 @@ class Telling:
 
     def duration(self, seconds: float) -> str:
         return duration(seconds, self.say)
+
+    def name(self, session: str) -> str:
+        return name_of(session, self.source)
 
     def section(self, title: str) -> None:
         self._sections.append(Section(title, []))

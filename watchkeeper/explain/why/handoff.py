@@ -33,7 +33,7 @@ def explain_handoff(tell: Telling, request: Found[d.HandoffRequested]) -> Senten
 
 def explain_adoption(tell: Telling, done: Found[Event], successor: str) -> Sentence:
     tell.section(tell.say("The successor"))
-    tell.line(tell.say("The work goes on in {successor}."), done, successor=successor)
+    tell.line(tell.say("The work goes on in {successor}."), done, successor=tell.name(successor))
     template = tell.say("{host} says that it was handed off. This log was restored or forgot it, and cannot say why.")
     return sentence_from(template, done)
 
@@ -175,7 +175,7 @@ def _tell_successor(tell: Telling, done: Found[Event], successor: str) -> None:
     say = tell.say
     inherited = next(tell.later(i.Inherited, after=done.id, limit=1, session=successor), None)
     tell.section(say("The successor"))
-    tell.line(say("The work goes on in {successor}."), done, inherited, successor=successor)
+    tell.line(say("The work goes on in {successor}."), done, inherited, successor=tell.name(successor))
     if inherited and (notes := inherited.event.chain.notes):
         tell.line(say("Steering notes that went with it: {notes:,}."), inherited, notes=len(notes))
     first = next(tell.later(i.StepFinished, after=done.id, limit=1, session=successor), None)

@@ -4,7 +4,7 @@ from eventstore.reader import Record
 from eventstore.replay.steps import RecordedStep
 from machines.events import decisions as d
 from machines.events import inputs as i
-from watchkeeper.explain.activity import sentence
+from watchkeeper.explain.activity import sentence, short_message
 from watchkeeper.explain.reasons import reason_text
 from watchkeeper.explain.why.explanation import Found, Sentence, Telling, sentence_from
 from watchkeeper.explain.why.failure import tell_stall
@@ -34,7 +34,7 @@ def explain_note(tell: Telling, note: str, asked_about: Record) -> Sentence:
                 tell.line(statuses[status], record)
                 if reason:
                     tell.line(say("The reason: {reason}."), record, reason=reason_text(reason, say).removesuffix("."))
-    return sentence_from(say("Note {note} is {status}."), asked_about, note=note, status=say(status))
+    return sentence_from(say("Note {note} is {status}."), asked_about, note=short_message(note), status=say(status))
 
 
 def explain_return(tell: Telling, back: Found[d.ModelReturnRequested]) -> Sentence:

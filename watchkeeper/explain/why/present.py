@@ -10,11 +10,11 @@ from machines.policy.handoff_point import hands_off_at_point, limit_of
 from machines.state import State
 from machines.turn import Asking
 from machines.vocabulary import Event
-from watchkeeper.explain.activity import sentence
-from watchkeeper.explain.outcomes import awaited_text, awaits_background, shortfall_notice
+from watchkeeper.explain.activity import WAITS, sentence
+from watchkeeper.explain.outcomes import awaited_text, awaits_background, shortfall_notice, shortfall_text
 from watchkeeper.explain.why.checks import tell_check
 from watchkeeper.explain.why.context import tell_fullness, tell_limit
-from watchkeeper.explain.why.explanation import Telling
+from watchkeeper.explain.why.explanation import Sentence, Telling, sentence_from
 
 _STEPS_FOR_PACE = 20
 _EVIDENCE: dict[str, tuple[type[Event], ...]] = {
@@ -25,6 +25,21 @@ _EVIDENCE: dict[str, tuple[type[Event], ...]] = {
     "open-todos": (i.TodosWritten,),
     **dict.fromkeys(("goal-blocked", "goal-spent", "goal-idle"), (i.GoalChanged,)),
 }
+
+
+def need_since(tell: Telling, state: State, event: int) -> Sentence | None:
+    """What the session needs the person for, if that came about after the event. It matters more than any before."""
+    say = tell.say
+    if state.phase == "failed":
+        failed = tell.last(i.TurnFailed, d.TurnLost)
+        return sentence_from(say("A turn failed, and nothing has fired because it is paused."), failed)
+    if isinstance(state.turn, Asking):
+        asked = tell.last(i.WaitStarted, i.Rejoined)
+        return sentence_from(say("The session waits for your {0}.", say(WAITS[state.turn.on])), asked)
+    ended = tell.last(i.TurnEnded)
+    if shortfall(state) and not tell.imported and ended and ended.id > event:
+        return sentence_from(say("It needs you: {text}."), ended, text=shortfall_text(state, say))
+    return None
 
 
 def tell_present(tell: Telling, state: State) -> None:
@@ -43,7 +58,9 @@ def tell_present(tell: Telling, state: State) -> None:
         tell.line("{text}", told, text=sentence(told.event, say))
     if state.held:
         tell.line(
-            say("The task is held until {session} has finished."), tell.last(d.TaskHeld), session=state.held.after
+            say("The task is held until {session} has finished."),
+            tell.last(d.TaskHeld),
+            session=tell.name(state.held.after),
         )
     if state.halted:
         tell.line(say("You stopped its last turn, so nothing is resumed."), tell.last(i.TurnEnded, i.PersonStopped))
@@ -63,7 +80,7 @@ def why_no_handoff(tell: Telling, state: State) -> str:
         return say("automatic handoff is turned off (handoff.auto)")
     if not state.chain.auto_handoff:
         return say("you turned automatic handoff off for this chain")
-    if state.meter.used_tokens is None:
+    if not state.meter.used_tokens:
         return say("no step has reported the size of its context")
     if limit is None and state.meter.capacity.window:
         return say(
@@ -84,7 +101,7 @@ def why_no_handoff(tell: Telling, state: State) -> str:
 
 
 def _tell_distance(tell: Telling, state: State) -> None:
-    say, limit, used = tell.say, limit_of(state), state.meter.used_tokens
+    say, limit, used = tell.say, limit_of(state), state.meter.used_tokens or None
     adopted = tell.last(i.PolicyAdopted)
     if used is not None:
         reading = tell.last(i.StepAsked, i.StepFinished, i.Compacted, i.HostCompacted)

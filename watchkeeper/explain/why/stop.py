@@ -11,7 +11,7 @@ from machines.state import State
 from machines.vocabulary import LoopReason
 from watchkeeper.explain.activity import sentence
 from watchkeeper.explain.cost import budget_lines
-from watchkeeper.explain.stops import STOPS, stop_text, way_out
+from watchkeeper.explain.stops import STOPS, stop_advice, stop_text, way_out
 from watchkeeper.explain.why.brake import tell_loop
 from watchkeeper.explain.why.context import tell_limit
 from watchkeeper.explain.why.explanation import Found, Sentence, Telling, sentence_from
@@ -48,7 +48,7 @@ def explain_stop(tell: Telling, stop: Found[d.Stopped], now: State) -> Sentence:
         for line in budget_lines(then, why, say):
             tell.line("{text}", text=line)
     if why.reason == "earlier-not-done" and (held := tell.last(d.TaskHeld)):
-        tell.line(say("The task is held until {session} has finished."), held, session=held.event.after)
+        tell.line(say("The task is held until {session} has finished."), held, session=tell.name(held.event.after))
     if why.reason == "successor-too-full" and (pressed := tell.last(d.PressureReached, before=stop.id)):
         tell_limit(tell, pressed.event.reading.limit, pressed)
     if not was_judged:
@@ -64,11 +64,13 @@ def _tell_since(tell: Telling, stop: Found[d.Stopped], now: State) -> None:
     tell.section(say("What followed"))
     told = next(tell.later(d.Notified, after=stop.id, limit=1), None)
     if told and told.cause == stop.cause:
-        template = say("A notice in the session and an alert were ordered.")
-        tell.line(template if told.event.alert else say("A notice in the session was ordered, and no alert."), told)
+        for outcome in tell.later(i.EffectDone, i.EffectFailed, after=told.id):
+            if outcome.event.effect.startswith(f"{told.event.effect}-stop"):
+                tell.line("{text}", outcome, text=sentence(outcome.event, say))
     left = next(tell.later(d.Moved, after=stop.id, limit=1), None)
     if left is None:
-        tell.line(say("It is still stopped. Send it a message, or run: {command}"), command=way_out(now))
+        template = say("It is still stopped. {advice}. In a shell: {command}")
+        tell.line(template, advice=stop_advice(stop.event, say), command=way_out(now))
         return
     cause = tell.source.record(left.cause or 0)
     if cause and isinstance(cause.event, i.EarlierChanged):

@@ -21,7 +21,8 @@ def _kinds(*starts: str) -> set[str]:
 
 TOPICS: dict[str, Collection[str] | None] = {
     N_("failures"): _kinds(
-        "turn.failed", "turn.lost", "failure.", "retry.", "resume.requested", "stall.", "effect.failed"
+        *("turn.failed", "turn.lost", "failure.", "retry.", "resume.requested", "stall."),
+        *("effect.failed", "brief.failed", "brief.postponed"),
     ),
     N_("handoffs"): _kinds("pressure.", "handoff.", "brief.", "hold.", "session.inherited", "session.reopened"),
     N_("stops"): _kinds("session.stopped", "person.stopped", "wait."),
@@ -35,10 +36,11 @@ TOPICS: dict[str, Collection[str] | None] = {
 
 def show(page: Page) -> Response:
     reader, topic, hours = page.reader, page.choice("topic", TOPICS), page.choice("hours", _HOURS)
-    named = page.query.get("session", "").strip()
+    named = reader.resolve(typed) if (typed := page.query.get("session", "").strip()) else None
+    choices = {*reader.sessions(limit=50, live_ends=True), *filter(None, [named and reader.session(named)])}
     records = list(
         reader.records(
-            reader.chain(reader.resolve(named)) if named else None,
+            reader.chain(named) if named else None,
             kinds=TOPICS[topic] if topic else ACTIVITY_KINDS,
             since=page.now - int(hours) * 3_600_000 if hours else None,
             before=page.number("before"),
@@ -51,8 +53,8 @@ def show(page: Page) -> Response:
         records=records[:PAGE_SIZE],
         sessions={session: reader.session(session) for session in {record.session for record in records}},
         older=records[PAGE_SIZE - 1].id if records[PAGE_SIZE:] else None,
-        choices=[row for row in reader.sessions(limit=50, live_ends=True) if row.session != named],
-        named=reader.session(reader.resolve(named)) if named else None,
+        choices=sorted(choices, key=lambda row: (-row.started_at, row.session)),  # an order that updates keep
+        named=named,
         topics=TOPICS,
         periods=_HOURS,
     )

@@ -22,6 +22,7 @@ MOST_READINGS = 400
 LANES: dict[type[Event], str] = {
     i.TurnFailed: N_("failures"),
     d.TurnLost: N_("failures"),
+    i.BriefFailed: N_("failures"),
     d.ModelSwitchRequested: N_("switches"),
     d.ModelReturnRequested: N_("switches"),
     i.Compacted: N_("compactions"),
@@ -59,7 +60,9 @@ class _Reading(NamedTuple):
 class Chart:
     def __init__(self, reader: Reader, state: State, start: int, end: int) -> None:
         self._start, self._span = start, round(max(end - start, 1000) * _WITH_LAST_STATE)
-        landmarks = list(reader.records(state.session, kinds=[*LANES, d.Moved, i.PolicyAdopted]))
+        landmarks = list(
+            reader.records(state.session, kinds=[*LANES, d.Moved, i.PolicyAdopted, i.AutoHandoffSet, i.Inherited])
+        )
         self.lanes = self._lanes(landmarks)
         self.bands = self._bands(landmarks)
         marked = [mark.records[0].id for lane in self.lanes.values() for mark in lane]
@@ -98,13 +101,15 @@ class Chart:
         return range(ceil((self._start + offset) / step) * step - offset, self._start + self._span + 1, step)
 
     def _line(self, points: list[tuple[int, int | None]]) -> str:
-        """A value holds until the next. Times can step back, since late observations carry their own."""
-        path, x = "", 0.0
+        """A value holds until the next, and None is a gap. Times can step back: late observations carry their own."""
+        path, x, drawing = "", 0.0, False
         for at, tokens in points:
             x = max(x, self.x(at))
+            path += f"H{x:g}" * drawing
             if tokens is not None:
-                path += f"H{x:g}V{self.y(tokens):g}" if path else f"M{x:g} {self.y(tokens):g}"
-        return path and f"{path}H100"
+                path += f"V{self.y(tokens):g}" if drawing else f"M{x:g} {self.y(tokens):g}"
+            drawing = tokens is not None
+        return path + "H100" * drawing
 
     def _lanes(self, landmarks: list[Record]) -> dict[str, list[Mark]]:
         lanes: dict[str, list[Mark]] = {name: [] for name in LANES.values()}
@@ -144,12 +149,16 @@ def _steps(reader: Reader, session: str, marked: list[int]) -> list[Record]:
 
 
 def _readings(records: list[Record], chain: Chain) -> Iterator[_Reading]:
-    handoff, used = Handoff(), None
+    """Each with the point that held for it: a later setting changes nothing until the next."""
+    handoff, auto, used = Handoff(), True, None
     asked: i.StepAsked | None = None
     for record in records:
         match record.event:
             case i.PolicyAdopted(policy=policy):
                 handoff = policy.handoff
+                continue
+            case i.AutoHandoffSet(enabled=auto) | i.Inherited(chain=Chain(auto_handoff=auto)):
+                continue
             case i.StepAsked() as question:
                 asked, used = question, question.used_tokens or used
             case i.StepFinished(prompt_tokens=int(prompt), output_tokens=output):
@@ -160,7 +169,7 @@ def _readings(records: list[Record], chain: Chain) -> Iterator[_Reading]:
                 continue
         if used is not None:
             limit = None
-            if asked:
+            if asked and auto and handoff.auto:
                 capacity = chain.corrected(asked.model, asked.capacity)
                 limit = limit_for(handoff, asked.model, capacity, asked.fixed_tokens)
             yield _Reading(record.at, used, limit.tokens if limit else None)

@@ -10,11 +10,13 @@ from actors.supervisor import Supervisor
 from watchkeeper.web.context import supervisor_of
 
 _COALESCE_S = 0.5
+_BEAT_S = 1  # a page takes a silent stream for a frozen supervisor
 
 
 def version_of(supervisor: Supervisor) -> str:
     """Differs whenever a page might."""
-    return f"{supervisor.last_id}.{supervisor.host_up:d}.{supervisor.storage_error is not None:d}"
+    broken = supervisor.storage_error is not None
+    return f"{supervisor.last_id}.{supervisor.forgettings}.{supervisor.host_up:d}.{broken:d}"
 
 
 async def changes(request: Request) -> Response:
@@ -29,4 +31,7 @@ async def _versions(supervisor: Supervisor) -> AsyncIterator[str]:
         told = version_of(supervisor)
         yield f"data: {told}\n\n"
         await anyio.sleep(_COALESCE_S)
-        await supervisor.until(is_stale)
+        while not is_stale():
+            yield "event: beat\ndata:\n\n"
+            with anyio.move_on_after(_BEAT_S):
+                await supervisor.until(is_stale)

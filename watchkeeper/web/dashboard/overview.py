@@ -32,7 +32,7 @@ def chains(page: Page) -> Response:
         limit=PAGE_SIZE + len(working) + 1, before=before, phase=phase, live_ends=not phase, containing=search
     )
     rest = [row for row in found if row.session not in working]
-    states = (reader.state(row.session) for row in rest[:PAGE_SIZE])
+    states = (reader.state(row.session) for row in sorted(rest[:PAGE_SIZE], key=lambda row: -row.updated_at))
     shown = [*([] if before else working.values()), *(status_of(each, page.now, page.say) for each in states if each)]
     return page.render(
         "overview.html",

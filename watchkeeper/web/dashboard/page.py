@@ -10,7 +10,7 @@ import anyio
 import anyio.to_thread
 from anyio.lowlevel import RunVar
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from starlette.requests import Request
+from starlette.requests import HTTPConnection, Request
 from starlette.responses import HTMLResponse, Response
 
 from eventstore.errors import StorageError, UnknownSession
@@ -43,6 +43,11 @@ TEMPLATES = Environment(
 )
 
 
+def prefix_of(request: HTTPConnection) -> str:
+    prefix = request.headers.get("x-forwarded-prefix", "")
+    return prefix if re.fullmatch(r"(/[\w-]+)+", prefix, re.ASCII) else ""
+
+
 class Page:
     """Made on the event loop, where the supervisor may be looked at; used in a thread, where it may not."""
 
@@ -59,8 +64,7 @@ class Page:
         self.say = Say(self.language)
         self.narrator = Narrator(self.reader, self.say)
         self.path = quote(request.scope["path"])
-        prefix = request.headers.get("x-forwarded-prefix", "")
-        self.prefix = prefix if re.fullmatch(r"(/[\w-]+)+", prefix, re.ASCII) else ""
+        self.prefix = prefix_of(request)
         # DSH's proxy passes no cookies, so these choices travel in every link.
         self.kept = {"lang": self.language if "lang" in self.query else None, "theme": self.theme}
 
@@ -152,7 +156,7 @@ def page(view: Callable[[Page], Response]) -> Callable[[Request], Awaitable[Resp
             return view(page)
         except (UnknownSession, UserError, StorageError) as error:
             status = 404 if isinstance(error, UnknownSession) else 400 if isinstance(error, UserError) else 507
-            return page.render("error.html", status, error=page.say.again(error))
+            return page.render("error.html", status, error=page.say.again(error), gone=status == 404)
 
     async def endpoint(request: Request) -> Response:
         return await in_thread(request, explained)

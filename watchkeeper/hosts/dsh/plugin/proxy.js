@@ -10,9 +10,17 @@ const FOR_DSH_ONLY = ['cookie', 'origin', 'referer', 'host', 'authorization', 'e
 const without = (headers, names) =>
   Object.fromEntries(Object.entries(headers).filter(([name]) => !names.includes(name)))
 
+const page = (error) =>
+  '<!doctype html><meta name="viewport" content="width=device-width"><meta name="color-scheme" content="light dark">' +
+  '<title>watchkeeper</title><link rel="icon" href="data:,">' +
+  `<p style="max-width: 36em; margin: 15vh auto; font: 16px/1.5 system-ui">${error}</p>`
+
+/** A browser that went to the address gets a page, which asks again by itself. */
 function refuse(res, status, error) {
-  res.writeHead(status, { 'content-type': 'application/json', 'cache-control': 'no-store' })
-  res.end(JSON.stringify({ error }))
+  const wantsPage = res.req.headers.accept?.includes('text/html')
+  const headers = wantsPage ? { 'content-type': 'text/html', refresh: '3' } : { 'content-type': 'application/json' }
+  res.writeHead(status, { ...headers, 'cache-control': 'no-store' })
+  res.end(wantsPage ? page(error) : JSON.stringify({ error }))
 }
 
 export const proxy = (ctx, link) => (req, res) => {

@@ -1,9 +1,10 @@
 // Makes an element like its freshly rendered twin, keeping the nodes that stay, and with them focus and selection.
 
 // The person sets these, and the server knows nothing of them.
-const THEIRS = ['open', 'data-armed', 'aria-busy']
+const THEIRS = ['open', 'data-armed', 'aria-busy', 'data-moved', 'tabindex']
 
-const alike = (one, other) => one.nodeName === other.nodeName && one.id === other.id
+// A button is never made into one that does something else.
+const identity = (node) => [node.nodeName, node.id, node.dataset?.post, node.nodeName === 'BUTTON' && node.value].join()
 
 export function morph(node, fresh) {
   if (node.isEqualNode(fresh)) return
@@ -18,17 +19,17 @@ export function morph(node, fresh) {
 }
 
 function morphChildren(parent, fresh) {
-  const unused = new Set(parent.childNodes)
+  const unused = Map.groupBy(parent.childNodes, identity)
   const wanted = [...fresh.childNodes].map((child) => {
-    for (const old of unused) {
-      if (!alike(old, child)) continue
-      unused.delete(old)
-      morph(old, child)
-      return old
-    }
-    return child
+    const old = unused.get(identity(child))?.shift()
+    if (old) morph(old, child)
+    return old ?? child
   })
-  for (const old of unused) old.remove()
+  for (const old of [...unused.values()].flat()) {
+    // Not to a neighbour, which a second Enter would press. Tab goes on from here.
+    if (old.contains(document.activeElement)) Object.assign(parent, { tabIndex: -1 }).focus({ preventScroll: true })
+    old.remove()
+  }
   // Moving a node takes the focus from it, so the others are placed around the one that has it.
   const focused = wanted.find((child) => child.contains(document.activeElement))
   let next = null

@@ -1,6 +1,7 @@
 // The report costs as much as its period holds, so after each one the server gets a rest many times as long.
 import { coalesced, load, prefix } from './live.js'
 import { morph } from './morph.js'
+import { steadily } from './steady.js'
 import './page.js'
 
 const REST_FACTOR = 30
@@ -18,7 +19,7 @@ const loadReport = coalesced(async () => {
   const started = performance.now()
   shownFor = query()
   const fresh = (await load(`${prefix}/report?${shownFor}`))?.getElementById('report')
-  if (fresh) morph(document.getElementById('report'), fresh)
+  if (fresh) steadily(() => morph(document.getElementById('report'), fresh))
   restsUntil = performance.now() + (performance.now() - started) * REST_FACTOR
 })
 

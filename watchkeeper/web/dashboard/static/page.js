@@ -1,5 +1,7 @@
 // What all pages do: buttons that post, links and filters that change the view in place, and countdowns.
-import { prefix, refresh } from './live.js'
+import { ask, prefix } from './contact.js'
+import { refresh } from './live.js'
+import { SETTLE_MS, steadily } from './steady.js'
 
 const UNIT_SECONDS = [86400, 3600, 60, 1]
 const toast = document.getElementById('toast')
@@ -10,7 +12,7 @@ export async function post(path, body) {
   url.searchParams.set('lang', document.documentElement.lang)
   if (document.documentElement.dataset.theme) url.searchParams.set('theme', document.documentElement.dataset.theme)
   const sent = body instanceof Blob ? body : JSON.stringify(body ?? {})
-  const response = await fetch(url, { method: 'POST', body: sent }).catch(() => null)
+  const response = await ask(url, { method: 'POST', body: sent }).catch(() => null)
   if (response?.ok) return response
   const answer = await response?.json().catch(() => null)
   const error = new Error(answer?.error ?? document.body.dataset.unreachable)
@@ -34,8 +36,10 @@ export function show(url) {
 }
 
 function press(button) {
+  if (button.ariaBusy) return
   if ('confirm' in button.dataset && button.toggleAttribute('data-armed')) {
     button.focus()
+    busy(button, () => new Promise((done) => setTimeout(done, SETTLE_MS)))
     return button.addEventListener('blur', () => button.removeAttribute('data-armed'), { once: true })
   }
   busy(button, async () => {
@@ -105,6 +109,6 @@ for (const form of document.querySelectorAll('[data-filter]')) {
 }
 toast.lastChild.addEventListener('click', () => (toast.hidden = true))
 document.addEventListener('refreshed', countDown)
-setInterval(countDown, 1000)
+setInterval(() => steadily(countDown), 1000)
 // Inside DSH's page, DSH chooses the language and the theme.
 document.documentElement.classList.toggle('framed', self !== top)

@@ -25,11 +25,17 @@ if (steer) {
     return { digest, name }
   }
 
+  // A note whose answer never came may have arrived. Sent again under the same id, it counts once.
+  let unanswered = null
+
   async function send(start) {
     const typed = text.value
     const attachments = []
     for (const file of files.files) attachments.push(await upload(file))
-    const note = await (await post(steer.dataset.api, { text: typed, attachments, start })).json()
+    const content = JSON.stringify([typed, attachments])
+    if (unanswered?.content !== content) unanswered = { content, id: `wk-${crypto.getRandomValues(new Uint32Array(2)).join('')}` }
+    const note = await (await post(steer.dataset.api, { id: unanswered.id, text: typed, attachments, start })).json()
+    unanswered = null
     // A refused note stays in the box, and the list says why.
     if (note.status !== 'refused') {
       if (text.value.startsWith(typed)) text.value = text.value.slice(typed.length)
