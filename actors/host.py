@@ -45,7 +45,7 @@ class Watcher(Protocol):
     loaded, and on those that have changed since `watched_until`. It ends each with `Rejoined`, and then calls `joined`.
     Any other session is caught up in the same way when it next stirs. One with no cursor gets `SessionSeen`, its last
     turn if that began after `watched_until`, and `Rejoined`. Of subagents, only `Spent` and `SubagentAsked` are
-    reported, as their chain's.
+    reported, as their chain's. Only the person settles a request, in the host or through `PassAnswer`.
     """
 
     def unsettled(self) -> list[str]:

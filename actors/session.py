@@ -15,7 +15,7 @@ from actors.host import Host, HostError, HostUnavailable, windows_of
 from actors.privacy import Privacy
 from actors.words import Words
 from eventstore.errors import StorageError
-from machines.effects import Alert, AnyEffect, Notice, Relay, Reopen, RunCheck, SetInbox, WriteBrief
+from machines.effects import Alert, AnyEffect, Notice, PassAnswer, Relay, Reopen, RunCheck, SetInbox, WriteBrief
 from machines.events import inputs as i
 from machines.policy.rules import with_matches
 from machines.session.decide import take_step
@@ -184,6 +184,8 @@ class SessionActor:
                 effect = replace(effect, messages=tuple(map(self._in_words, effect.messages)))
             case Notice():
                 effect = replace(effect, text=around.words.notice(state, effect.about))
+            case PassAnswer():
+                effect = around.secrets.of(state.root).reveal(effect)
             case Reopen():
                 await around.until(lambda: not self._about_to_be_retired())
         assert self.host

@@ -7,11 +7,12 @@ from collections import defaultdict
 
 from benchmarks.attached import client_of
 from benchmarks.measuring import process_cost, table, typical
+from tests.e2e import asking
 from tests.e2e.product import WATCHKEEPER, Product
 from tests.lab import until
 from watchkeeper.demo.model import Reply
 
-_IDS = re.compile(r"(?:session-|wk-)[\w-]+|[0-9a-f]{64}")
+_IDS = re.compile(r"(?:session-|wk-)[\w-]+|[0-9a-f]{64}|(?<=/requests/)\w+")
 
 
 def _held_session(product, open_session):
@@ -21,6 +22,17 @@ def _held_session(product, open_session):
     product.model.script(Reply("ok", hold=hold))
     open_session()
     return until(product.model.requests)[0].session, hold
+
+
+def _requests(product):
+    """An open request for each way to answer one."""
+    product.model.reset()
+    session = asking.begin(product, asking.escalate("true", "true"), asking.ask(asking.DATABASE), asking.DONE)
+    request = None
+    for verb in ("approve", "deny", "answer"):
+        request = asking.asked(product, session, but=request)["id"]
+        yield verb, request
+    product.rests(session)
 
 
 def _routes(product, client, times):
@@ -49,6 +61,8 @@ def _routes(product, client, times):
     product.rests(session)
     call("POST", f"{own}/handoff/preview", json={})
     call("POST", "/api/forget", json={"session": session})
+    for verb, request in _requests(product):
+        call("POST", f"/api/requests/{request}/{verb}", json={"answers": ["1"]} if verb == "answer" else {})
 
 
 def _commands(product, times):
@@ -63,6 +77,8 @@ def _commands(product, times):
     product.rests(session)
     run("handoff", session)
     product.rests(product.successor(session))
+    for verb, request in _requests(product):
+        run(verb, request, *["1"] * (verb == "answer"))
     for line in ("--help", "rules", "rules test --status 429", "doctor"):
         run(line)
 

@@ -2,6 +2,7 @@
 
 from msgspec.structs import replace
 
+from machines.asking import OpenRequest
 from machines.check import Check
 from machines.policy.settings import Budget
 from machines.usage import Spending
@@ -63,6 +64,7 @@ class Chain(Value):
     fallback: Fallback | None = None
     work: Work = Work()
     check: Check = Check()
+    requests: tuple[OpenRequest, ...] = ()
     named_windows: dict[Model, int] = {}  # noqa: RUF012  the limits that refusals have named
     waits: dict[Model, int] = {}  # noqa: RUF012  until when, by model, if that was its last word; "" if it had no name yet
     attempts: dict[str, int] = {}  # noqa: RUF012  by rule, since the last successful step

@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+from machines.asking import Reply
 from machines.chain import Arrival
 from machines.vocabulary import Message, Model, News, Text, Value
 
@@ -103,8 +104,28 @@ class RunCommand(Effect, kw_only=True):
     timeout_s: float
 
 
+class PassAnswer(Effect, kw_only=True):
+    """Settle this one request with the person's reply, and take it off the host's own screen. Outcome: `EffectDone`.
+
+    If it is no longer open, change nothing. The `RequestClosed` that comes first says whose answer counted.
+    """
+
+    key: str
+    reply: Reply
+
+
 HostEffect = (
-    SetInbox | SelectModel | Compact | DropImages | Probe | CancelTurn | CreateSuccessor | Reopen | Notice | RunCommand
+    SetInbox
+    | SelectModel
+    | Compact
+    | DropImages
+    | Probe
+    | CancelTurn
+    | CreateSuccessor
+    | Reopen
+    | Notice
+    | RunCommand
+    | PassAnswer
 )
 
 

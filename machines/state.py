@@ -3,7 +3,7 @@
 from typing import Literal
 
 from machines.chain import Chain
-from machines.effects import Alert, DropImages, Notice, Reopen, SelectModel
+from machines.effects import Alert, DropImages, Notice, PassAnswer, Reopen, SelectModel
 from machines.events.decisions import FailureJudged, HandoffRequested, InboxDeclared, RetryPlanned, Stopped
 from machines.events.inputs import PolicyAdopted, Windows
 from machines.policy.settings import Policy
@@ -61,7 +61,7 @@ class HeldTask(Value):
 
 
 # Effects that belong to no state.
-Pending = SelectModel | DropImages | Reopen | Notice | Alert
+Pending = SelectModel | DropImages | Reopen | Notice | Alert | PassAnswer
 
 NO_POLICY = PolicyAdopted(at=0, version="", decider=0, policy=Policy())
 

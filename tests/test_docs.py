@@ -9,7 +9,7 @@ import pytest
 from machines.policy.settings import Action, Policy, Rule
 from tests.docs import ROOT, commands, pages, regenerated
 from watchkeeper.config import parse_config
-from watchkeeper.web import checks, control, importing, notes, report
+from watchkeeper.web import answers, checks, control, importing, notes, report
 
 every_page = pytest.mark.parametrize("page", pages(), ids=lambda page: page.name)
 
@@ -71,7 +71,14 @@ def test_every_key_and_action_of_a_rule_is_documented():
 def test_the_api_page_lists_exactly_the_public_routes():
     served = {
         (method, route.path)
-        for route in (*control.routes, *checks.routes, *notes.routes, *importing.routes, *report.routes)
+        for route in (
+            *answers.routes,
+            *control.routes,
+            *checks.routes,
+            *notes.routes,
+            *importing.routes,
+            *report.routes,
+        )
         for method in route.methods - {"HEAD"}
     }
     assert set(re.findall(r"^\| `(GET|POST) (/api/[^`?]*)", read("api.md"), re.M)) == served

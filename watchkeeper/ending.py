@@ -23,6 +23,8 @@ _RESULTS: dict[str, Result] = {
 }
 # The host can drop a goal's next round without an event that we hear of.
 _ASK_AGAIN_S = 2
+# A wait begins a moment before its request is known, and ends a moment after the answer.
+_REQUEST_LAG_S = 2
 
 
 def stopped_by_person(state: State) -> bool:
@@ -43,6 +45,10 @@ def result_of(state: State) -> Result | None:
     return None if awaits_background(state) else _RESULTS.get(outcome_of(state), "needs-you")
 
 
+def _waits_for_unknown(state: State) -> bool:
+    return state.phase == "waiting" and all(each.request.expired for each in state.chain.requests)
+
+
 class Follower:
     """Of one chain, from any of its sessions."""
 
@@ -57,6 +63,9 @@ class Follower:
 
     async def result(self) -> Result | None:
         """As of now. Between two turns the log shows a session at rest, so the host is asked if another is coming."""
+        if _waits_for_unknown(self.state):
+            with anyio.move_on_after(_REQUEST_LAG_S):
+                await self._supervisor.until(lambda: not _waits_for_unknown(self.state))
         state = self.state
         result = result_of(state)
         if state.imported or result is None:

@@ -3,7 +3,7 @@
 from typing import Literal
 
 from machines.chain import Arrival
-from machines.effects import Alert, DropImages
+from machines.effects import Alert, DropImages, PassAnswer
 from machines.failures.classes import FailureClass
 from machines.policy.settings import Action
 from machines.vocabulary import Event, LoopReason, Model, News, NoteStatus, Phase, Reason, StopReason, Text, Value
@@ -323,6 +323,10 @@ class Notified(Decision, tag="person.notified", kw_only=True):
     effect: str
     about: News
     alert: bool = False
+
+
+class AnswerPassed(Decision, tag="answer.passed", kw_only=True):
+    answer: PassAnswer
 
 
 class AlertPostponed(Decision, tag="alert.postponed", kw_only=True):

@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+from machines.asking import Reply, Request
 from machines.chain import Arrival, Chain
 from machines.check import Run
 from machines.failures.classes import Failure
@@ -55,6 +56,7 @@ class Rejoined(Observation, tag="session.rejoined", kw_only=True):
     turn: int  # the host's latest; after a crash it can be lower than one that we saw
     turn_open: bool
     waiting_on: Wait | None = None
+    requests: tuple[str, ...] = ()  # all that are open; the catch-up has had a `RequestOpened` for each
     ending: Ending | None = None  # of the latest turn, if it is over
     person_waits: bool = False  # a message that they queued behind the latest turn is still in the inbox
     running: Running = Running()
@@ -164,6 +166,18 @@ class WaitEnded(Observation, tag="wait.ended", kw_only=True):
     """No approval or question is open any more."""
 
 
+class RequestOpened(Observation, tag="request.opened", kw_only=True):
+    """The person can answer this through us. A question that expires is closed, and then opened again as expired."""
+
+    request: Request
+
+
+class RequestClosed(Observation, tag="request.closed", kw_only=True):
+    request: str
+    how: Literal["relayed", "answered", "withdrawn", "expired"]  # relayed: by a `PassAnswer`; answered: in the host
+    reply: Reply | None = None  # if it was answered in the host
+
+
 class QuestionExpired(Observation, tag="question.expired", kw_only=True):
     """The host stopped waiting for the answer, and let the model go on without it."""
 
@@ -253,6 +267,15 @@ class NoteWritten(Command, tag="note.written", kw_only=True):
 
 class NoteCancelAsked(Command, tag="note.cancel-asked", kw_only=True):
     note: str
+
+
+Via = Literal["cli", "dashboard", "api"]
+
+
+class AnswerGiven(Command, tag="answer.given", kw_only=True):
+    request: str
+    reply: Reply
+    via: Via = "api"  # as the caller says
 
 
 class ShutDown(Command, tag="supervisor.quit", kw_only=True):

@@ -14,6 +14,7 @@ from machines import (
     notes,
     outcome,
     pending,
+    requests,
     rounds,
     spending,
     stated_waits,
@@ -143,7 +144,7 @@ _TURN: dict[type, list[Fold]] = {event: [_turn_moved] for _, event in turn.MOVES
 _PARTS = (
     stated_waits.FOLDS,  # before the meter forgets which model had the step
     *(outcome.FOLDS, meter.FOLDS, spending.FOLDS, streak.FOLDS, brake.FOLDS, pending.FOLDS, FOLDS, data.FOLDS),
-    *(rounds.FOLDS, _TURN, arrivals.FOLDS, inbox.FOLDS, held.FOLDS, notes.FOLDS),
+    *(rounds.FOLDS, _TURN, arrivals.FOLDS, inbox.FOLDS, held.FOLDS, notes.FOLDS, requests.FOLDS),
 )
 _FOLDS = {
     kind: tuple(fold for part in _PARTS for base in reversed(kind.__mro__) for fold in part.get(base, ()))

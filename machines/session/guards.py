@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from machines import arrivals, brake, inbox, notes, outcome, pending, rounds
+from machines import arrivals, brake, inbox, notes, outcome, pending, requests, rounds
 from machines.events import inputs as i
 from machines.policy import handoff_point, limits
 from machines.policy.remedy import after_compaction_failed
@@ -251,6 +251,21 @@ def note_asks_for_turn(step: Step) -> bool:
 def note_is_gone(step: Step) -> bool:
     note = notes.find(step.state, step.input(i.NoteCancelAsked).note)
     return note is None or note.status == "cancelled"
+
+
+def request_is_gone(step: Step) -> bool:
+    return requests.find(step.state, step.input(i.AnswerGiven).request) is None
+
+
+def already_answered(step: Step) -> bool:
+    request = requests.find(step.state, step.input(i.AnswerGiven).request)
+    return request is not None and requests.is_being_answered(step.state, request)
+
+
+def approves_unseen(step: Step) -> bool:
+    given = step.input(i.AnswerGiven)
+    request = requests.find(step.state, given.request)
+    return request is not None and request.obscured and given.reply.verdict == "approve"
 
 
 def was_paused(step: Step) -> bool:

@@ -1,6 +1,6 @@
 """What a session still has to do, from its state alone. A restart therefore takes the same path as any other step."""
 
-from machines import inbox, outcome
+from machines import inbox, outcome, requests
 from machines.brake import silence_time
 from machines.effects import Alert, AnyEffect, CancelTurn, Compact, CreateSuccessor, Probe, RunCheck, WriteBrief
 from machines.policy.handoff_point import has_room_on
@@ -93,7 +93,9 @@ def return_time(state: State) -> int | None:
 
 
 def remind_time(state: State) -> int | None:
-    if not isinstance(state.turn, Asking) or state.turn.told or state.phase != "waiting":
+    if not isinstance(state.turn, Asking) or state.phase != "waiting":
+        return None
+    if state.turn.told and not requests.any_untold(state):
         return None
     return state.turn.at + round(state.policy.alerts.waiting_after_s * 1000)
 

@@ -12,7 +12,7 @@ from machines.events import inputs as i
 from machines.events.decisions import TurnLost
 from machines.policy import limits, remedy
 from machines.session import guards as g
-from machines.session.actions import background, checking, handoff, recovery, stopping, turns
+from machines.session.actions import answers, background, checking, handoff, recovery, stopping, turns
 from machines.session.actions.stopping import decline, stop_as, stop_by, tell
 from machines.session.guards import Guard, no
 from machines.session.step import Action
@@ -208,6 +208,12 @@ TABLE = [
     Row(["checking"], [i.Checked, i.EffectFailed], [g.check_awaited], "idle", []),
     Row(AT_REST, [i.ResumeAsked], [g.check_owed, g.all_paused], None, [decline("all-paused")]),
     Row(AT_REST, [i.ResumeAsked], [g.check_owed], None, []),
+
+    # The person answers a request
+    Row(ANY, [i.AnswerGiven], [g.request_is_gone], None, [decline("request-is-gone")]),
+    Row(ANY, [i.AnswerGiven], [g.already_answered], None, [decline("already-answered")]),
+    Row(ANY, [i.AnswerGiven], [g.approves_unseen], None, [decline("obscured")]),
+    Row(ANY, [i.AnswerGiven], [], None, [answers.pass_on]),
 
     # What else a person asks
     Row(NOT_RETIRED, [i.TaskGiven], [], None, [turns.start_task]),

@@ -1,6 +1,5 @@
 """A turn that completes is not work that is done: to-dos, goals, questions, and what runs in the background."""
 
-import json
 import re
 import signal
 import uuid
@@ -10,6 +9,7 @@ import pytest
 from machines.events import decisions as d
 from machines.events import inputs as i
 from tests.alert_server import AlertServer
+from tests.e2e.asking import timed_preset
 from tests.e2e.product import QUICK, Product
 from tests.e2e.scenes import held, last_request
 from tests.lab import until
@@ -23,12 +23,7 @@ LEAK = Reply('Let me look.\n<｜DSML｜function_calls>\n<｜DSML｜invoke name="
 
 @pytest.fixture(scope="module")
 def shared_product(tmp_path_factory):
-    """With a preset whose questions are timed."""
-    asking = {"id": "ask", "name": "@deepseek-ai/dsh-tool-ask-user", "config": {"mode": "timed", "timeout": 1}}
-    preset = {"id": "timed", "name": "@deepseek-ai/dsh-agent-preset", "config": {"id": "timed", "plugins": [asking]}}
-    patch = tmp_path_factory.mktemp("patch") / "timed.patch.yml"
-    patch.write_text(json.dumps([{"insert": [preset]}]))
-    with Product(patches=[patch]) as running:
+    with Product(patches=[timed_preset(tmp_path_factory.mktemp("patch"))]) as running:
         yield running
 
 

@@ -8,6 +8,7 @@ import tomlkit
 from tests.e2e.product import Product
 from tests.replays import (  # noqa: F401  they fill SCENES
     REPLAYS,
+    answer_scenes,
     brake_scenes,
     check_scenes,
     cost_scenes,

@@ -181,13 +181,15 @@ class Dsh:
     def cancel(self, session, by):
         session.process.kill()
         self.plugin.cancelled(session, by)
+        if session.waiting_on_person:
+            self.plugin.tell_request(session, ending={})
         if session.approval:
             decided = {"id": session.approval, "outcome": "cancelled", "shutdown": by == "disposed"}
             session.append("approval/decided", decided)
         self._close(session, {"kind": "aborted", "reason": {"kind": by}}, "ABORTED")
 
     def _close(self, session, reason, tool_code="", time=None):
-        session.at_gate, session.waiting_on_person = None, False
+        session.at_gate, session.waiting_on_person = None, None
         for call in list(session.open_calls):
             result = {"message": {"toolCallId": call, "isError": True, "content": []}, "error": {"code": tool_code}}
             session.append("tool/result", result, time=time)
@@ -293,12 +295,12 @@ class Dsh:
     def _run_tool(self, session, name, arguments):
         if "sandbox_permissions" in arguments:
             session.append("approval/asked", {"id": f"approval-{next(self._ids)}"})
-            if not (withdrawn := arguments.get("justification") == "CANCELLED"):
-                yield from self._wait_on_person(session)
-            outcome = "cancelled" if withdrawn else "allowed-once"
+            outcome = "cancelled"
+            if arguments.get("justification") != "CANCELLED":
+                outcome = yield from self._wait_on_person(session, "allowed-once", toolName=name, calls=[arguments])
             session.append("approval/decided", {"id": session.approval, "outcome": outcome})
         if name == "ask_user_question":
-            yield from self._wait_on_person(session)
+            return json.dumps((yield from self._wait_on_person(session, {"answers": []}, **arguments)))
         elif name == "todo_write":
             session.append("todo/write", arguments)
         elif name == "subagent":
@@ -311,10 +313,14 @@ class Dsh:
             return (yield from self.shell(arguments["command"]))
         return "{}"
 
-    def _wait_on_person(self, session):
-        session.waiting_on_person = True
+    def _wait_on_person(self, session, result, **asked):
+        """`result` is what the person answers in DSH's own page."""
+        session.waiting_on_person = wait = {"asked": {"key": f"request-{next(self._ids)}", **asked}, "result": result}
+        self.plugin.tell_request(session)
         yield math.inf
-        session.waiting_on_person = False
+        self.plugin.tell_request(session, ending={"result": wait["result"], "relayed": "relayed" in wait})
+        session.waiting_on_person = None
+        return wait["result"]
 
     def _job(self, session, notice):
         yield from self.shell(session.jobs[notice["id"]])

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from actors.host import HostUnavailable
 from actors.supervisor import CommandDeclined
 from eventstore.log import StorageError
+from machines import asking
 from machines.events import inputs as i
 from machines.events.system import HostJoined
 from machines.policy.settings import Alerts, Budget, Checks, Handoff, Policy, Recovery, Rule
@@ -28,7 +29,7 @@ _ERRORS = (
     Reply("Slow down", status=429, headers={"retry-after": "400"}),
     Reply("No such parameter", status=400),
 )
-_QUESTION = Reply(tools=[ToolCall("ask_user_question", {"questions": []})])
+_QUESTION = Reply(tools=[ToolCall("ask_user_question", {"questions": [{"id": "a", "question": "Which?"}]})])
 _APPROVAL = Reply(tools=[ToolCall("bash", {"command": "sleep 0.1", "sandbox_permissions": "danger-full-access"})])
 _WITHDRAWN = Reply(tools=[ToolCall("bash", _APPROVAL.tools[0].arguments | {"justification": "CANCELLED"})])
 _RULES = (
@@ -276,7 +277,14 @@ class Night:
             self._later(setattr, found, "archived", False)
 
     def answer(self, session):
-        self.rig.agenda.after(0, self.rig.dsh.answer, session)
+        """In DSH's page, and at the same time through us whatever the log shows as open."""
+        self.rig.agenda.after(0.002 * (len(self.acts) % 2), self.rig.dsh.answer, session)
+        state = self.rig.supervisor and self.rig.supervisor.state(session)
+        for request in (each.request for each in state.chain.requests) if state else ():
+            reply = asking.Reply(
+                verdict="approve" if request.kind == "approval" else "answer", choices=(asking.Choice(),)
+            )
+            self._ask(session, i.AnswerGiven, request=request.id, reply=reply)
 
     def delete_ours(self, session):
         found = self.rig.dsh.sessions[session]

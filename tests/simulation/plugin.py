@@ -101,6 +101,21 @@ class Plugin(Operations):
             event = event | {"data": event["data"] | {"running": self._left_running(session)}}
         self._batches.setdefault(session.id, []).append(event)
 
+    def tell_request(self, session, **ending):
+        if not session.subagent:
+            asked = session.waiting_on_person["asked"]
+            self._tell("request", session=session.id, time=self.dsh.agenda.now(), asked=asked, **ending)
+
+    def op_answer(self, session, id, key, reply):
+        found = self.dsh.sessions[session]
+        if (wait := found.waiting_on_person) and wait["asked"]["key"] == key and "relayed" not in wait:
+            answers = [{"selected": [], "custom": each.get("text", "")} for each in reply.get("choices", ())]
+            outcomes = {"approve": "allowed-once", "deny": "rejected", "answer": {"answers": answers}}
+            wait.update(result=outcomes[reply["verdict"]], relayed=True)
+            self.dsh.answer(session)
+            while found.waiting_on_person is wait:
+                yield 0.001
+
     def _left_running(self, session):
         owners = [session]
         for owner in owners:
@@ -170,6 +185,7 @@ class Plugin(Operations):
             "successor": self.retired.get(session),
             "running": self._left_running(found),
             "calls": [call for call in self._calls.get(session, ()) if not cursor or call["number"] > cursor["call"]],
+            "requests": [found.waiting_on_person["asked"]] if found.waiting_on_person else [],
             "unwatched": session in self._unwatched and session not in self._first_pushed,
         }
 

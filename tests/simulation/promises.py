@@ -262,7 +262,10 @@ def only_the_person_ends_a_wait_on_them(morning):
     for woken in morning.rig.plugin.wakenings:
         turn = _last_turn(morning.kept(woken.session, woken.tick))
         is_unasked = turn and morning.last_wish(woken.session, woken.tick) < turn[0]["tick"]
-        if is_unasked and "resume" in _purposes(woken) and _left_unanswered(turn):
+        # A crash can lose the record of an approval's end after we have heard of it.
+        lost = [event for name, event in morning.rig.dsh.lost if name == woken.session]
+        decided = [event for event in lost if event["type"] == "approval/decided"]
+        if is_unasked and "resume" in _purposes(woken) and _left_unanswered(turn + decided):
             yield f"a resume passed for the answer that {woken.session} waited for"
 
 

@@ -40,7 +40,7 @@ class Session:
         self.loaded = self.armed = False
         self.process = None  # of the running turn
         self.at_gate = None  # the messages of a step that the supervisor was asked about
-        self.waiting_on_person = False
+        self.waiting_on_person = None
         self.jobs, self.children = {}, []
         self.asked = None  # the model that the last step went to
         self.inbox = {STEP: [], TURN: []}

@@ -14,6 +14,7 @@ from watchkeeper.cli.output import (
 )
 from watchkeeper.explain.activity import LIMIT_SOURCES
 from watchkeeper.explain.phrases import excerpt, fullness, short_id
+from watchkeeper.explain.requests import Shown, lines_of
 from watchkeeper.explain.status import Need, Status, overview, status_of
 from watchkeeper.locales import ENGLISH
 
@@ -57,6 +58,10 @@ def need_text(need: Need) -> str:
     return safe(f"{need.text}. Run: {need.command}" if need.command else need.text)
 
 
+def request_lines(requests: list[Shown], host: str, indent: str = "") -> list[str]:
+    return [line and indent + line for each in requests for line in ("", *lines_of(each, ENGLISH.of(host)))]
+
+
 def _context(row: Status) -> str:
     if row.used_tokens is None:
         return "unknown"
@@ -88,7 +93,11 @@ def _table(rows: list[Status]) -> list[str]:
     for line, row in zip(padded[1:], rows, strict=True):
         line[1] = click.style(line[1], fg=_COLOURS.get(row.state, "yellow"))
     lines = ["  ".join(line).rstrip() for line in padded]
-    needs = [f"  {safe(short_id(row.session))}: {need_text(row.needs_person)}" for row in rows if row.needs_person]
+    needs = []
+    for row in rows:
+        if row.needs_person:
+            needs.append(f"  {safe(short_id(row.session))}: {need_text(row.needs_person)}")
+            needs += request_lines(row.requests, row.host, "    ")[1:]
     return [*lines, "", click.style("Needs you", bold=True), *needs] if needs else lines
 
 
@@ -111,4 +120,5 @@ def _details(row: Status) -> list[str]:
         "Predecessor": row.predecessor,
         "Successor": row.successor,
     }
-    return [f"{name:<12} {safe(str(value))}" for name, value in facts.items() if value]
+    lines = [f"{name:<12} {safe(str(value))}" for name, value in facts.items() if value]
+    return lines + request_lines(row.requests, row.host)

@@ -9,8 +9,9 @@ import msgspec
 
 from watchkeeper.cli import api
 from watchkeeper.cli.output import DURATION, complete_session, json_option, print_json, safe
-from watchkeeper.cli.status import need_text
+from watchkeeper.cli.status import need_text, request_lines
 from watchkeeper.explain.phrases import short_id
+from watchkeeper.explain.requests import Shown
 from watchkeeper.explain.status import Need
 
 EXIT_CODES = {"done": 0, "unfinished": 3, "needs-you": 4, "cancelled": 5, "timeout": 124}
@@ -49,6 +50,9 @@ def wait_and_exit(session: str, timeout_ms: int | None, as_json: bool) -> None:
         if row["answer"]:
             click.echo(safe(row["answer"], keep_lines=True))
         click.echo(safe(f"{short_id(row['session'])}: {_verdict(row)}"), err=True)
+        if row["result"] == "needs-you":
+            for line in request_lines(msgspec.convert(row["requests"], list[Shown]), row["host"]):
+                click.echo(line, err=True)
     raise click.exceptions.Exit(EXIT_CODES[row["result"]])
 
 

@@ -14,7 +14,7 @@ from machines.events import system as s
 from machines.events.codec import KINDS, kind_of
 from machines.failures.classes import Failure
 from machines.vocabulary import OUR_PREFIX, Event, LoopReason
-from watchkeeper.explain import checks, cost, outcomes
+from watchkeeper.explain import checks, cost, outcomes, requests
 from watchkeeper.explain.actions import ACTIONS
 from watchkeeper.explain.phrases import duration, excerpt, fullness, short_id
 from watchkeeper.explain.reasons import reason_text
@@ -293,6 +293,9 @@ _ACTIVITY: dict[type[Event], Callable[[Any, Say], str]] = {
     i.TurnFailed: lambda e, t: _ending(t, t("Turn {0} failed", e.turn), failure_text(e.failure, t)),
     i.WaitStarted: lambda e, t: t("The session waits for your {0}.", t(WAITS[e.on])),
     i.WaitEnded: lambda _, t: t("The wait for you is over."),
+    i.RequestOpened: requests.opened_sentence,
+    i.RequestClosed: requests.closed_sentence,
+    i.AnswerGiven: requests.given_sentence,
     i.HostCompacted: _host_compacted,
     i.QuestionExpired: lambda _, t: t("The question expired unanswered, and the model went on."),
     i.GoalChanged: outcomes.goal_sentence,
@@ -412,6 +415,7 @@ _ROUTINE: dict[type[Event], Callable[[Any, Say], str]] = {
     d.Notified: lambda e, t: t(
         "Telling you of {0}{1}.", t(_NEWS[e.about]), t(", also by alert if a URL is set") * e.alert
     ),
+    d.AnswerPassed: lambda _, t: t("Passing your answer on to {host}."),
     d.AlertPostponed: lambda e, t: t("The alert will be tried again, as attempt {0}.", e.alert.attempt),
 }
 

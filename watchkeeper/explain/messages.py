@@ -16,6 +16,7 @@ from watchkeeper.explain.checks import for_model
 from watchkeeper.explain.outcomes import shortfall_notice
 from watchkeeper.explain.phrases import duration, short_id
 from watchkeeper.explain.reasons import reason_text
+from watchkeeper.explain.requests import alert_text, open_in
 from watchkeeper.explain.stops import stop_advice, stop_text, way_out
 from watchkeeper.locales import Say
 
@@ -104,7 +105,11 @@ class Messages:
                 return say("{host} was down for a while in the middle of this session's work.")
 
     def alert(self, state: State, about: News) -> tuple[str, str]:
-        return f"watchkeeper: {state.title or state.session}", self.notice(state, about)
+        text = self.notice(state, about)
+        asked = [each for each in open_in(state) if about in (("outcome", "stop") if each.expired else ("waiting",))]
+        if asked:
+            text += "\n\n" + alert_text(state, asked, Say(language_written(state.first_title)).of(state.host))
+        return f"watchkeeper: {state.title or state.session}", text
 
     def own_alert(self, event: HostStayedDown | StorageFailed) -> tuple[str, str]:
         say = Say(language_written(self._latest_title()))

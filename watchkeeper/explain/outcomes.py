@@ -22,7 +22,7 @@ OUTCOMES = (
 _SHORTFALLS = {
     "turn-cut": N_("its last turn did not finish"),
     "goal-blocked": N_("its goal is blocked ({reason}); answer in {host}, or type /goal resume there"),
-    "question-expired": N_("its question expired unanswered; you can still answer in {host}"),
+    "question-expired": N_("its question expired unanswered; you can still answer it"),
     "goal-spent": N_("its goal ran out of rounds; send it a message or a new goal in {host}"),
     "goal-idle": N_("its goal is not complete, and no further round is coming"),
     "check-owed": N_("its check has yet to run"),

@@ -13,11 +13,12 @@ from machines.policy.limits import reached_at_step
 from machines.session import states
 from machines.state import State
 from machines.turn import Asking, Starting
-from machines.vocabulary import ON_ITS_WAY, Phase
+from machines.vocabulary import ON_ITS_WAY, Phase, Wait
 from watchkeeper.explain.activity import WAITS
 from watchkeeper.explain.checks import CheckStatus, check_status
 from watchkeeper.explain.outcomes import awaited_text, awaits_background, outcome_of, shortfall_text
 from watchkeeper.explain.phrases import duration, short_id
+from watchkeeper.explain.requests import Shown, open_in
 from watchkeeper.explain.stops import stop_advice, stop_text, way_out
 from watchkeeper.locales import ENGLISH, Say
 
@@ -76,6 +77,7 @@ class Status(Struct, frozen=True, kw_only=True):
     check: CheckStatus | None
     next_action: NextAction | None
     needs_person: Need | None
+    requests: list[Shown]
 
 
 def status_of(state: State, now: int, say: Say = ENGLISH) -> Status:
@@ -107,6 +109,7 @@ def status_of(state: State, now: int, say: Say = ENGLISH) -> Status:
         check=check_status(state.chain.check),
         next_action=None if state.imported else next_action(state, partial(_when, now, say), say),
         needs_person=None if state.imported else _need(state, say),
+        requests=open_in(state),
     )
 
 
@@ -186,6 +189,9 @@ def _need(state: State, say: Say) -> Need | None:
             advice=stop_advice(state.stop, say),
         )
         return Need("stopped", text, way_out(state))
+    if waited_for := next((each.request for each in state.chain.requests if not each.request.expired), None):
+        on: Wait = "approval" if waited_for.kind == "approval" else "question"
+        return Need(on, say("waiting for your {wanted}", wanted=say(WAITS[on])))
     if isinstance(state.turn, Asking):
         return Need(state.turn.on, say("waiting for your {wanted} in {host}", wanted=say(WAITS[state.turn.on])))
     found = shortfall(state)

@@ -18,7 +18,7 @@ from watchkeeper.home import Home
 from watchkeeper.hosts.dsh.host import DshHost
 from watchkeeper.locales import Say
 from watchkeeper.passes import Passes
-from watchkeeper.web import checks, control, dashboard, dock, importing, notes, report
+from watchkeeper.web import answers, checks, control, dashboard, dock, importing, notes, report
 from watchkeeper.web.guard import PLUGIN_PATH, Guard
 from watchkeeper.web.refusals import refusal, say_to
 
@@ -55,6 +55,7 @@ def create_app(supervisor: Supervisor, host: DshHost, home: Home, token: str, ho
     app = Starlette(
         routes=[
             WebSocketRoute(PLUGIN_PATH, host.serve_plugin),
+            *answers.routes,
             *control.routes,
             *checks.routes,
             *dashboard.routes,

@@ -3,6 +3,7 @@
 from msgspec.structs import replace
 
 from machines import effects as fx
+from machines.asking import Reply
 from machines.chain import Arrival
 from machines.check import Run
 from machines.events import inputs as i
@@ -13,7 +14,7 @@ from machines.usage import Usage
 from machines.vocabulary import Carried, Reason
 from machines.work import Running
 from tests.machines.exploration import promises
-from tests.machines.exploration.world import BUDGET, FIRST_TURN, FULL, OUTAGE, ROOMY
+from tests.machines.exploration.world import BUDGET, FIRST_TURN, FULL, OUTAGE, REQUEST, ROOMY
 from tests.machines.story import HOUR
 
 MOST_NOTES = 2
@@ -162,8 +163,15 @@ def the_person_stops_it(w):
 
 @_move(UPSETS, at("question"))
 def the_person_answers(w):
-    w.stage = "tools"
-    w.tell(i.WaitEnded)
+    w.end_wait("answered")
+    if not w.away:
+        w.tell(i.AnswerGiven, request=REQUEST.id, reply=Reply(verdict="deny"))
+
+
+@_move(UPSETS, lambda w: up(w) and w.stage == "question")
+def the_person_answers_through_us(w):
+    for verdict in ("approve", "deny", "deny"):
+        w.tell(i.AnswerGiven, request=REQUEST.id, reply=Reply(verdict=verdict))
 
 
 @_move(UPSETS, lambda w: w.waiting and not w.answer)
@@ -298,6 +306,7 @@ def a_tool_runs_for_an_hour(w):
 @_move(UPSETS, at("tools"))
 def the_model_asks_a_question(w):
     w.stage = "question"
+    w.tell(i.RequestOpened, request=REQUEST)
     w.tell(i.WaitStarted, on="question")
 
 

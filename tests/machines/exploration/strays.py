@@ -3,6 +3,7 @@
 from msgspec import json
 from msgspec.structs import replace
 
+from machines.asking import Reply
 from machines.chain import Arrival, Chain
 from machines.check import Run
 from machines.events import inputs as i
@@ -12,7 +13,7 @@ from machines.state import NO_POLICY, State
 from machines.usage import Day, Usage
 from machines.vocabulary import Carried, Reason
 from tests.machines.exploration import promises
-from tests.machines.exploration.world import FULL, OUTAGE
+from tests.machines.exploration.world import FULL, OUTAGE, REQUEST
 from tests.machines.story import HOUR, MAIN
 
 _decode = json.Decoder(State).decode
@@ -57,6 +58,9 @@ _OTHERS = (
     i.QuestionExpired(at=0),
     i.SubagentAsked(at=0, model=MAIN, unlisted=True, day=Day(date="2027-01-02", usd=9)),
     i.Spent(at=0, purpose="subagent", usage=Usage(model=MAIN, input=FULL)),
+    i.RequestOpened(at=0, request=REQUEST),
+    i.RequestClosed(at=0, request=REQUEST.id, how="withdrawn"),
+    i.AnswerGiven(at=0, request=REQUEST.id, reply=Reply(verdict="answer")),
     i.TodosWritten(at=0, open=1),
     i.GoalChanged(at=0, phase="blocked"),
     i.TaskGiven(at=0, text="Task"),

@@ -4,6 +4,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from machines import effects as fx
+from machines.asking import Request
 from machines.check import Run
 from machines.events import inputs as i
 from machines.failures.classes import Failure
@@ -19,6 +20,7 @@ from tests.machines.story import MAIN, NOON, WINDOWS
 FIRST_TURN, FIRST_STEP = 7_000_001, 8_000_001
 ROOMY, FULL, BUDGET = 1000, 900_000, 10**9
 OUTAGE = Failure(status=503)
+REQUEST = Request(id="asked", key="asked", kind="approval", obscured=True)
 
 
 class World(Struct, omit_defaults=True):
@@ -95,10 +97,17 @@ class World(Struct, omit_defaults=True):
 
     def end_turn(self, kind=None, **fields):
         """What a step had claimed goes back. A host that cannot take a message back loses it with the turn."""
+        if self.stage == "question" and kind:
+            self.tell(i.RequestClosed, request=REQUEST.id, how="withdrawn")
         self.waiting = self.claimed + self.waiting if self.abilities.withdrawal else ()
         self.stage, self.claimed, self.step, self.goal = "rest", (), 0, False
         if kind:
             self.tell(kind, turn=self.turn, **fields)
+
+    def end_wait(self, how):
+        self.stage = "tools"
+        self.tell(i.RequestClosed, request=REQUEST.id, how=how)
+        self.tell(i.WaitEnded)
 
     def go_away(self):
         self.away, self.request, self.answer, self.crossed = True, None, None, False
@@ -110,6 +119,7 @@ class World(Struct, omit_defaults=True):
             "successor": self.successor,
             "person_waits": self.queued,
             "running": self.running,
+            "requests": (REQUEST.id,) * (self.stage == "question"),
         }
         self.tell(
             i.Rejoined, waiting_on="question" if self.stage == "question" else None, abilities=self.abilities, **now
@@ -154,6 +164,8 @@ class World(Struct, omit_defaults=True):
             case fx.Relay():
                 self.theirs = self.queued = self.job = False
                 promises.relayed(self, effect.arrival)
+            case fx.PassAnswer() if self.stage == "question":
+                self.end_wait("relayed")
             case fx.Reopen():
                 self.retired = False
         return self.outcome(i.EffectDone)

@@ -10,7 +10,7 @@ from machines.state import State
 from machines.vocabulary import Event
 from watchkeeper.explain.activity import sentence
 from watchkeeper.explain.stops import loop_text
-from watchkeeper.explain.why import brake, checks, handoff, other_events, present, stop
+from watchkeeper.explain.why import brake, checks, handoff, other_events, present, requests, stop
 from watchkeeper.explain.why.explanation import (
     Explanation,
     Found,
@@ -58,6 +58,8 @@ def explain(source: Source, session: str, event: int | None = None, *, say: Say 
     subject, headline = _explain(tell, state, incident, record)
     if record is None and state.phase != "handed-off":
         present.tell_present(tell, state)
+    if record is None:
+        requests.tell_latest_request(tell)
     _list_others(tell, incident)
     return Explanation(
         session=session,
@@ -93,7 +95,7 @@ def _adoption(tell: Telling, state: State, record: Record | None) -> Found[Event
 
 
 def _incident_around(tell: Telling, record: Record) -> Found[Event] | None:
-    if isinstance(record.event, d.NoteMoved | i.NoteWritten | i.NoteCancelAsked):
+    if isinstance(record.event, d.NoteMoved | i.NoteWritten | i.NoteCancelAsked | requests.RequestEvent):
         return None
     step = step_of(tell.source, record)
     for kind in _EXPLAINED:
@@ -144,6 +146,8 @@ def _explain(
         return "nothing", sentence_from(template, reason=present.why_no_handoff(tell, state))
     if isinstance(record.event, d.NoteMoved | i.NoteWritten | i.NoteCancelAsked):
         return "note", other_events.explain_note(tell, record.event.note, record)
+    if isinstance(record.event, requests.RequestEvent):
+        return "request", requests.explain_request(tell, found(record))
     return "event", other_events.explain_step(tell, step_of(tell.source, record), record)
 
 

@@ -15,7 +15,7 @@ from watchkeeper.explain.phrases import duration
 from watchkeeper.locales import Say
 
 Subject = Literal[
-    "handoff", "failure", "stop", "stall", "redirect", "check", "model-return", "note", "event", "nothing"
+    "handoff", "failure", "stop", "stall", "redirect", "check", "model-return", "note", "request", "event", "nothing"
 ]
 Kind = TypeVar("Kind", bound=Event, covariant=True)
 

@@ -3,12 +3,22 @@
 from msgspec.structs import replace
 
 from actors.clock import local_zone
-from machines.events.inputs import Observation, PersonStopped, Rejoined, SessionSeen, TurnFailed, TurnStarted
+from machines.events.inputs import (
+    Observation,
+    PersonStopped,
+    Rejoined,
+    RequestOpened,
+    SessionSeen,
+    TurnFailed,
+    TurnStarted,
+)
 from machines.work import Running
 from watchkeeper.hosts.dsh.events import SessionEvent
+from watchkeeper.hosts.dsh.requests import Asked
 from watchkeeper.hosts.dsh.translate import Cursor, Translator
 from watchkeeper.hosts.dsh.usage import Call
 from watchkeeper.hosts.link import Wire
+from watchkeeper.hosts.requests import id_for
 
 
 class _Tip(Wire, frozen=True):
@@ -27,6 +37,7 @@ class Past(Wire, frozen=True):
     successor: str | None = None
     running: Running = Running()
     calls: tuple[Call, ...] = ()
+    requests: tuple[Asked, ...] = ()
 
 
 def catch_up(past: Past, cursor: Cursor | None, since: int | None, now: int) -> tuple[Translator, list[Observation]]:
@@ -53,14 +64,19 @@ def catch_up(past: Past, cursor: Cursor | None, since: int | None, now: int) -> 
     for call in past.calls:
         missed += translator.count(call, late=True)
     rejoined = replace(_rejoined(translator, past, now), person_waits=cursor is not None and translator.person_waits)
-    return translator, [*missed, rejoined]
+    return translator, [*missed, *_open_requests(past, now), rejoined]
 
 
 def introduce_again(translator: Translator, past: Past, now: int) -> list[Observation]:
     """A session that the watcher has forgotten during this connection. Its past stays forgotten."""
     if not past.tip:
         return []
-    return [SessionSeen(at=now, title=translator.title, directory=past.directory), _rejoined(translator, past, now)]
+    seen = SessionSeen(at=now, title=translator.title, directory=past.directory)
+    return [seen, *_open_requests(past, now), _rejoined(translator, past, now)]
+
+
+def _open_requests(past: Past, now: int) -> list[RequestOpened]:
+    return [RequestOpened(at=now, request=each.request(), late=True) for each in past.requests]
 
 
 def _rejoined(translator: Translator, past: Past, now: int) -> Rejoined:
@@ -70,6 +86,7 @@ def _rejoined(translator: Translator, past: Past, now: int) -> Rejoined:
         turn=translator.turn,
         turn_open=translator.turn_open,
         waiting_on=translator.waiting_on,
+        requests=tuple(id_for(each.key) for each in past.requests),
         ending=translator.ending,
         successor=past.successor,
         running=past.running,

@@ -21,6 +21,7 @@ from machines.effects import (
     DropImages,
     HostEffect,
     Notice,
+    PassAnswer,
     Probe,
     Reopen,
     RunCommand,
@@ -110,6 +111,8 @@ async def _run(watching: Watching, session: str, effect: HostEffect) -> Outcome:
                     return SuccessorMade(at=now_ms(), effect=effect.id, successor=successor)
         case Reopen():
             await call("reopen", NoneType)
+        case PassAnswer():
+            await call("answer", NoneType, key=effect.key, reply=effect.reply)
         case Notice():
             await call("notice", NoneType, text=effect.text, successor=effect.successor)
     return EffectDone(at=now_ms(), effect=effect.id)

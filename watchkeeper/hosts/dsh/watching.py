@@ -16,6 +16,7 @@ from machines.events.inputs import Observation, StepAsked, SubagentAsked
 from watchkeeper.hosts.dsh.catch_up import Past, catch_up, introduce_again
 from watchkeeper.hosts.dsh.events import SessionEvent
 from watchkeeper.hosts.dsh.gauge import Gauge
+from watchkeeper.hosts.dsh.requests import RequestNews
 from watchkeeper.hosts.dsh.translate import Cursor, Translator, on_the_wire
 from watchkeeper.hosts.dsh.usage import Call, is_unlisted
 from watchkeeper.hosts.link import Frame, Link, Mark, Wire
@@ -58,7 +59,7 @@ class _Missed(Wire, frozen=True):
     steps: int
 
 
-_Item = _Events | Call | tuple[int | None, _Step | _SubagentStep] | anyio.Event
+_Item = _Events | RequestNews | Call | tuple[int | None, _Step | _SubagentStep] | anyio.Event
 
 
 class Watching:
@@ -113,6 +114,9 @@ class Watching:
             case "events":
                 events = msgspec.json.decode(frame.args, type=_Events)
                 self._lane(events.session, tasks).append(events)
+            case "request":
+                news = msgspec.json.decode(frame.args, type=RequestNews)
+                self._lane(news.session, tasks).append(news)
             case "spent":
                 spent = msgspec.json.decode(frame.args, type=_Spent)
                 self._lane(spent.session, tasks).append(spent.call)
@@ -170,6 +174,8 @@ class Watching:
             case _Events():
                 for event in item.events:
                     await self._report(session, translator.feed(event))
+            case RequestNews():
+                await self._watcher.observe(session, item.observation())
             case anyio.Event():
                 item.set()
             case Call():

@@ -35,6 +35,11 @@ def secrets_in(text: str, *known: Known) -> list[str]:
     return [text[start:end] for start, end in secret_spans(text, *known)]
 
 
+def masking_obscures(text: str) -> bool:
+    """Whether a mask would hide what could be code. A model could dress a command up as a password."""
+    return not all(map(compiled(r"[A-Za-z0-9_+/=.:@%~-]*").fullmatch, secrets_in(text)))
+
+
 def secret_spans(text: str, *known: Known) -> list[Span]:
     """Where the secrets are, in order and apart from each other. A mask is not a secret."""
     spans: list[Span] = []

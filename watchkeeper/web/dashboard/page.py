@@ -18,6 +18,7 @@ from eventstore.reader import Reader
 from machines.events.codec import kind_of
 from machines.events.system import PolicyLoaded, PolicyRejected
 from watchkeeper.errors import UserError
+from watchkeeper.explain import requests
 from watchkeeper.explain.activity import Narrator, sentence
 from watchkeeper.explain.phrases import duration, short_id
 from watchkeeper.explain.status import NextAction
@@ -129,8 +130,10 @@ def _meter_colour(used: int, point: int) -> str:
 
 
 TEMPLATES.globals.update(languages=LANGUAGES, sentence=sentence, meter_colour=_meter_colour)
+TEMPLATES.globals.update(request_heading=requests.heading, request_caution=requests.caution)
 TEMPLATES.filters.update(
     kind=kind_of,
+    visible=requests.visible,
     short=_short_amount,
     commas="{:,}".format,
     percent="{:.1%}".format,

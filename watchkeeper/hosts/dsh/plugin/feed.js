@@ -113,8 +113,8 @@ export class Feed {
   #lanes = new Map()
   #quitting = new WeakSet()
 
-  constructor(dsh, link, retired, unwatched, spending) {
-    Object.assign(this, { dsh, link, retired, unwatched, spending })
+  constructor(dsh, link, retired, unwatched, spending, requests) {
+    Object.assign(this, { dsh, link, retired, unwatched, spending, requests })
   }
 
   reset() {
@@ -205,6 +205,7 @@ export class Feed {
     if (cursor && !found.events.slice(unseen).some(({ type }) => type === 'turn/start')) this.unwatched.set(id, false)
     const unwatched = this.unwatched.has(id) && !this.#lanes.has(id)
     const now = { tip: { seq, time }, running: this.#running(id), calls: this.spending.after(id, cursor?.call ?? 0) }
-    return { directory: found.header.cwd, events, unseen, predecessor, successor, unwatched, ...now }
+    const requests = await this.requests.of(id, found.events)
+    return { directory: found.header.cwd, events, unseen, predecessor, successor, unwatched, requests, ...now }
   }
 }

@@ -18,6 +18,7 @@ import { permissions } from './permissions.js'
 import { Progress } from './progress.js'
 import { PREFIX, proxy } from './proxy.js'
 import { readiness } from './readiness.js'
+import { Requests } from './requests.js'
 import { Retired, retirementOps } from './retired.js'
 import { isSubagent, missing, services } from './runtime.js'
 import { scriptOps } from './scripts.js'
@@ -74,7 +75,8 @@ export function apply(ctx, config) {
   const notices = new Notices(dsh, link, config.home)
   const stops = new Stops(dsh, notices)
   const spending = new Spending(dsh, link, retired, config.home, ctx.logger)
-  const feed = new Feed(dsh, link, retired, new Unwatched(config.home), spending)
+  const requests = new Requests(dsh, link, retired)
+  const feed = new Feed(dsh, link, retired, new Unwatched(config.home), spending, requests)
   const gate = new Gate(dsh, link, feed, retired, notices)
   const models = new ModelOps(dsh)
   const checks = new Checks(dsh, stops)
@@ -103,6 +105,7 @@ export function apply(ctx, config) {
   for (const agent of dsh.agents.list()) meet(agent)
   // Ahead of DSH's automatic compaction, which listens to the same event.
   ctx.on('agent/pre-step', (step, next) => gate.beforeStep(step, next), { prepend: true })
+  requests.listen(ctx)
   passOnWhatRuns(ctx, dsh, retired)
   const keyChanges = ['credentials/reference-updated', 'credentials/record-updated']
   for (const change of ['llm/adapters-updated', 'settings/document-updated', ...keyChanges])
@@ -151,6 +154,7 @@ export function apply(ctx, config) {
           setInbox: setInbox(dsh, config.home, retired, stops),
           selectModel: models.selectModel,
           probe: progress.probe,
+          answer: requests.answer,
           dropImages: dropImages(dsh),
         },
         feed,

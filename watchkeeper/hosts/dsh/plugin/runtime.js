@@ -40,6 +40,7 @@ const NEEDS = [
   'settings.describe',
   'systemPrompt.section',
   'tokenMeter.measure',
+  'userQuestions.answer',
   'workingDirectory.set',
   'workspaceRegistry.create',
 ]

@@ -3,6 +3,7 @@ import { coalesced, load, prefix } from './live.js'
 import { morph } from './morph.js'
 import { steadily } from './steady.js'
 import './page.js'
+import './requests.js'
 
 const REST_FACTOR = 30
 

@@ -42,9 +42,14 @@ function press(button) {
     busy(button, () => new Promise((done) => setTimeout(done, SETTLE_MS)))
     return button.addEventListener('blur', () => button.removeAttribute('data-armed'), { once: true })
   }
-  busy(button, async () => {
+  act(button, () => post(button.dataset.post))
+}
+
+/** Then shows the new state, or the error. */
+export function act(control, work) {
+  busy(control, async () => {
     toast.hidden = true
-    await post(button.dataset.post).then(refresh, (error) => {
+    await work().then(refresh, (error) => {
       toast.firstChild.textContent = error.message
       toast.hidden = false
     })

@@ -1,6 +1,7 @@
 // The scrubber and the steering box.
 import { refresh } from './live.js'
 import { busy, post, show } from './page.js'
+import './requests.js'
 
 const scrubber = document.getElementById('scrubber')
 const steer = document.getElementById('steer')

@@ -1,0 +1,28 @@
+// The forms that answer a request.
+import { act, post } from './page.js'
+
+function bodyOf(form, verb) {
+  if (verb === 'deny') return { feedback: form.elements.feedback?.value ?? '' }
+  if (verb === 'approve') return {}
+  const answers = [...form.querySelectorAll('fieldset')].map((question) => ({
+    options: [...question.querySelectorAll(':checked')].map(({ value }) => Number(value)),
+    text: question.querySelector('textarea').value,
+  }))
+  return { answers }
+}
+
+document.addEventListener('submit', (event) => {
+  const { target: form, submitter: button } = event
+  if (!form.dataset.request) return
+  event.preventDefault()
+  if ('moved' in button.dataset) return // it may have just taken another request's place
+  const body = { ...bodyOf(form, button.value), via: 'dashboard' }
+  act(button.parentElement, () => post(`/api/requests/${form.dataset.request}/${button.value}`, body))
+})
+// One option, or the person's own words.
+document.addEventListener('input', ({ target }) => {
+  const question = target.closest('[data-request] fieldset')
+  if (target.type === 'textarea' && target.value.trim()) {
+    for (const option of question?.querySelectorAll('[type=radio]') ?? []) option.checked = false
+  }
+})
