@@ -69,12 +69,14 @@ class _Guess(NamedTuple):
     window: Capacity | None = Capacity(window=1 << 40)  # of a model whose window was not recorded
 
 
-def compare(source: Source, session: str, policy: Policy) -> Comparison:
-    trial = _Trial(policy, _Guess())
+def compare(source: Source, session: str, policy: Policy, today: i.Windows | None = None) -> Comparison:
+    """`today` has the models as the host has them now, for those whose window was not recorded."""
+    trial = _Trial(policy, _Guess(), today)
     answers: list[tuple[Comparison, Missing | None]] = [(trial.run(source, session), None)]
     if trial.lacks_window:
-        answers.append((_Trial(policy, _Guess(window=None)).run(source, session), "window"))
-    answers += [(_Trial(policy, _Guess(phrase)).run(source, session), "text") for phrase in sorted(trial.unsure_of)]
+        answers.append((_Trial(policy, _Guess(window=None), today).run(source, session), "window"))
+    for phrase in sorted(trial.unsure_of):
+        answers.append((_Trial(policy, _Guess(phrase), today).run(source, session), "text"))
     first = answers[0][0]
     doubts = [(answer, missing) for answer, missing in answers if _gist(answer) != _gist(first)]
     if not doubts:
@@ -83,7 +85,9 @@ def compare(source: Source, session: str, policy: Policy) -> Comparison:
     return replace(min(first, earliest, key=_place), result="cannot-tell", missing=missing, would=())
 
 
-def compare_incidents(reader: Reader, policy: Policy, *, limit: int = 50) -> Iterator[Comparison]:
+def compare_incidents(
+    reader: Reader, policy: Policy, today: i.Windows | None = None, *, limit: int = 50
+) -> Iterator[Comparison]:
     """What a policy would have changed in the latest `limit` sessions that had a failure, a handoff or a stop."""
     seen: set[str] = set()
     for record in reader.records(kinds=_INCIDENTS, newest_first=True):
@@ -91,16 +95,17 @@ def compare_incidents(reader: Reader, policy: Policy, *, limit: int = 50) -> Ite
             return
         if record.session not in seen:
             seen.add(record.session)
-            yield compare(reader, record.session, policy)
+            yield compare(reader, record.session, policy, today)
 
 
 class _Trial:
     """The recorded session and its double under the other policy, one input at a time."""
 
-    def __init__(self, policy: Policy, guess: _Guess) -> None:
+    def __init__(self, policy: Policy, guess: _Guess, today: i.Windows | None) -> None:
         self.unsure_of: set[str] = set()
         self.lacks_window = False
         self._policy, self._version, self._guess = policy, policy.version, guess
+        self._today = today or {}
 
     def run(self, source: Source, session: str) -> Comparison:
         real, double = State(session=session), State(session=session, in_force=replace(NO_POLICY, policy=self._policy))
@@ -135,6 +140,7 @@ class _Trial:
         return cause
 
     def _guessed(self, windows: i.Windows, real: State) -> i.Windows:
+        windows = self._today | windows
         unrecorded = [model for model in self._policy.other_models if model not in windows]
         self.lacks_window |= bool(unrecorded) and not real.imported  # an import assumes that they fit
         return dict.fromkeys(unrecorded, self._guess.window) | windows

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from machines.events.decisions import Delay, FailureJudged, PassedOver
 from machines.failures.classes import Failure, FailureClass, Meter, classify
+from machines.policy.codes import statuses_in
 from machines.policy.settings import Policy, Recovery, Rule
 from machines.vocabulary import Model, Reason, provider_of
 
@@ -55,7 +56,7 @@ def judge(policy: Policy, failure: Failure, given: Circumstances) -> tuple[Failu
 def _is_meant_for(rule: Rule, failure: Failure, failure_class: FailureClass) -> bool:
     if rule.when == "status":
         seen = {str(failure.status), (failure.code or "").casefold(), failure_class}
-        return any(str(code).casefold() in seen for code in rule.codes)
+        return any(str(code).casefold() in seen or (failure.status or 0) in statuses_in(code) for code in rule.codes)
     return rule.when == failure_class or (rule.when == "any" and failure_class not in _NEEDS_A_PERSON)
 
 

@@ -1,26 +1,73 @@
 """What the table would do with a failure, for `rules test` and the rule editor."""
 
+from typing import TypeVar
+
 from msgspec import Struct
 
-from machines.events.decisions import PassedOver
-from machines.failures.classes import Failure, FailureClass, Meter
-from machines.policy.rules import Circumstances, judge, with_matches
+from machines.events import decisions as d
+from machines.events import inputs as i
+from machines.failures.classes import Failure, FailureClass, Meter, classify
+from machines.policy.rules import with_matches
 from machines.policy.settings import Action, Policy
-from machines.vocabulary import Model, Reason
+from machines.session.decide import DECIDER_VERSION, decide
+from machines.session.states import Running
+from machines.state import Meter as SessionMeter
+from machines.state import State
+from machines.turn import Open
+from machines.vocabulary import Capacity, Model, Reason
+
+_Decision = TypeVar("_Decision", bound=d.Decision)
 
 
-class Trial(Struct, frozen=True, rename={"failure_class": "class"}):
+class Catalog(Struct, frozen=True):
+    """The host's models as they are now."""
+
+    default: Model | None  # what a new session starts on
+    models: i.Windows
+
+    def windows_for(self, policy: Policy) -> i.Windows:
+        return {model: self.models.get(model) for model in policy.other_models}
+
+
+class Trial(Struct, frozen=True):
     failure_class: FailureClass
     rule: str | None
     action: Action
     wait_s: float | None  # as the provider stated it
     signal: Reason
-    passed_over: tuple[PassedOver, ...]
+    passed_over: tuple[d.PassedOver, ...]
+    model: Model | None  # that failed
+    to: Model | None  # where the retry goes, if to another
 
 
-def try_failure(policy: Policy, failure: Failure, model: Model | None = None, meter: Meter | None = None) -> Trial:
-    """As a session's first failure."""
-    given = Circumstances(model=model, may_hand_off=policy.handoff.auto, meter=meter)
-    judged, _ = judge(policy, with_matches(failure, policy), given)
-    rule, action = (judged.rule, judged.action) if policy.recovery.enabled else (None, "stop")
-    return Trial(judged.failure_class, rule, action, failure.wait_s, judged.signal, judged.passed_over)
+def try_failure(
+    policy: Policy, failure: Failure, catalog: Catalog | None, model: Model | None = None, size: Meter | None = None
+) -> Trial:
+    """Puts it to `decide` as a new session's first failure. With no catalog, every model is taken to exist."""
+    size, model = size or Meter(), model or (catalog.default if catalog else None)
+    capacity = Capacity(window=size.window_tokens, output_cap=size.output_cap)
+    state = State(
+        session="trial",
+        in_force=i.PolicyAdopted(at=0, version="", decider=DECIDER_VERSION, policy=policy),
+        current=Running(),
+        turn=Open(number=1, by="person", watched=True),
+        meter=SessionMeter(model=model, capacity=capacity, used_tokens=size.used_tokens),
+    )
+    windows = catalog.windows_for(policy) if catalog else {}
+    decisions = decide(state, i.TurnFailed(at=0, turn=1, failure=with_matches(failure, policy), windows=windows))
+
+    def decided(kind: type[_Decision]) -> _Decision | None:
+        return next((each for each in decisions if isinstance(each, kind)), None)
+
+    judged, retry = decided(d.FailureJudged), decided(d.RetryPlanned)
+    diagnosis = judged or classify(failure, size)  # with recovery off, nothing is judged
+    return Trial(
+        failure_class=diagnosis.failure_class,
+        rule=judged.rule if judged else None,
+        action=judged.action if judged and not decided(d.Stopped) else "stop",
+        wait_s=failure.wait_s,
+        signal=diagnosis.signal,
+        passed_over=judged.passed_over if judged else (),
+        model=model,
+        to=retry.switch_to if retry else None,
+    )

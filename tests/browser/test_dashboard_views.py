@@ -1,13 +1,9 @@
 """What the dashboard does in the browser alone, on a night's log and with no DSH."""
 
-import re
-
 import pytest
 from playwright.sync_api import expect
 
-from machines.policy.settings import DEFAULT_RULES, Policy
 from tests.watchkeeper.web.nights import a_busy_night, a_crowd, fill, serving
-from watchkeeper.config import load_config
 from watchkeeper.home import Home
 
 pytestmark = pytest.mark.browser
@@ -124,40 +120,3 @@ def test_a_draft_outlasts_a_reload_and_enter_in_a_composition_sends_nothing(page
     note.press("Enter")
     button(page.locator("#note-list"), "Cancel").click()
     expect(page.locator("#note-list")).to_contain_text("cancelled")
-
-
-def test_rules_are_reordered_removed_and_restored_by_keyboard(page, site):
-    def save():
-        button(page, "Save").press("Enter")
-        expect(page.get_by_text("Saved to config.toml.")).to_be_visible()
-        return load_config(site.home.config, {}).policy
-
-    first, second, third, fourth, *rest = DEFAULT_RULES
-    site.visit("/rules")
-    button(page, "Move down").first.press("Enter")
-    page.keyboard.press("Enter")
-    button(page, "Remove").nth(3).press("Enter")
-    assert [rule for _, rule in save().table] == [second, third, first, *rest]
-    expect(button(page, "Save")).to_be_focused()
-    button(page, "Restore the built-in rules").press("Enter")
-    assert save() == Policy()
-    assert fourth.name not in site.home.config.read_text()
-
-
-def test_the_editor_follows_the_file_until_something_is_typed(page, site, expected_errors):
-    expected_errors.append("status of 409")
-    site.visit("/rules")
-    threshold = page.get_by_label("Threshold")
-    site.home.config.write_text("[handoff]\nthreshold = 0.7\n")
-    expect(threshold).to_have_value("0.7")
-
-    threshold.fill("0.9")
-    site.home.config.write_text("[handoff]\nthreshold = 0.6\n")
-    expect(page.get_by_text("was changed elsewhere")).to_be_visible()
-    expect(threshold).to_have_value("0.9")
-    expect(threshold).to_be_focused()
-    with page.expect_response(re.compile("/rules/save")):
-        button(page, "Save").click()
-    assert site.home.config.read_text() == "[handoff]\nthreshold = 0.6\n"
-    button(page, "Discard").click()
-    expect(threshold).to_have_value("0.6")

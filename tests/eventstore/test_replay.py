@@ -17,6 +17,7 @@ from machines.policy.settings import Alerts, Budget, Handoff, Policy, Recovery, 
 from machines.session.decide import DECIDER_VERSION
 from machines.session.evolve import evolve
 from machines.session.step import Step
+from machines.vocabulary import Capacity
 from tests.eventstore.stories import Story
 from watchkeeper.privacy.scrubbing import export
 
@@ -171,6 +172,8 @@ def test_an_unrecorded_window_matters_only_where_a_switch_would_come(log):
     answer = compare(log.reader, "s", switching(1))
     assert (answer.result, answer.missing) == ("cannot-tell", "window")
     assert compare(log.reader, "s", switching(2)).result == "same"
+    assert compare(log.reader, "s", switching(1), {"other/model": Capacity(window=1 << 20)}).result == "different"
+    assert compare(log.reader, "s", switching(1), {"other/model": None}).result == "same"
 
 
 def test_an_edit_is_tried_on_the_latest_incidents(log):

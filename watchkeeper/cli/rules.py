@@ -1,8 +1,10 @@
 """`rules` and `rules test`."""
 
+from contextlib import suppress
 from typing import IO
 
 import click
+import msgspec
 from msgspec.structs import asdict
 
 from actors.clock import local_zone, now_ms
@@ -10,7 +12,7 @@ from machines.events.system import PolicyLoaded
 from machines.failures.classes import Meter
 from machines.policy.rules import delay_for
 from machines.policy.settings import Policy, Recovery, Rule
-from machines.policy.trial import try_failure
+from machines.policy.trial import Catalog, try_failure
 from watchkeeper.cli.failure_file import FailureRow, read_rows
 from watchkeeper.cli.output import (
     json_option,
@@ -27,6 +29,7 @@ from watchkeeper.home import Home
 from watchkeeper.hosts.dsh.error_codes import read_error
 
 _TOKENS = click.IntRange(1, 10**9)
+_ANSWER_S = 5
 
 
 def _policy_in_force() -> Policy:
@@ -38,6 +41,21 @@ def _policy_in_force() -> Policy:
             raise
         click.echo(safe(f"{error} The supervisor keeps policy {loaded.version}, which is used here."), err=True)
         return loaded.policy
+
+
+def _catalog(policy: Policy, model: str | None) -> Catalog | None:
+    """From the running supervisor. Its absence is told only if the answer may depend on it."""
+    if supervisor_runs():
+        from watchkeeper.cli import api  # slow to import
+
+        with suppress(UserError):
+            if answer := api.call("GET", "/api/models", timeout=_ANSWER_S):
+                return msgspec.convert(answer, Catalog)
+    if policy.other_models:
+        click.echo("DSH cannot be asked now, so it is taken to have every model that config.toml names.", err=True)
+    if not model and any(rule.provider or rule.model for _, rule in policy.table):
+        click.echo("DSH cannot be asked now, so rules for a provider or a model need --model.", err=True)
+    return None
 
 
 @click.group(invoke_without_command=True)
@@ -91,7 +109,7 @@ def _consequence(recovery: Recovery, rule: Rule) -> tuple[str, str, str]:
 @click.option("--status", type=click.IntRange(0, 999), help="The HTTP status.")
 @click.option("--code", help="DSH's or the provider's error code.")
 @click.option("--message", help="The error's text.")
-@click.option("--model", metavar="PROVIDER/MODEL", help="The model that failed, for rules that name one.")
+@click.option("--model", metavar="PROVIDER/MODEL", help="The model that failed. The default is a new session's.")
 @click.option("--used", type=_TOKENS, metavar="TOKENS", help="The size of the request that failed.")
 @click.option("--window", type=_TOKENS, metavar="TOKENS", help="The model's context window. Needs --used.")
 @click.option("--output-cap", type=_TOKENS, metavar="TOKENS", help="The room kept for the reply. Needs --used.")
@@ -125,12 +143,13 @@ def test(
     if used is None and (window or output_cap):
         raise UserError("--window and --output-cap say nothing without --used. Give that too.")
     policy, now, zone = _policy_in_force(), now_ms(), local_zone()
+    catalog = _catalog(policy, model)
     assert context.parent
 
     def trial(row: FailureRow) -> TrialInWords:
         code = None if row.code is None else str(row.code)
         failure = read_error(code=code, status=row.status or None, message=row.message, now_ms=now, zone=zone)
-        return in_words(try_failure(policy, failure, model, Meter(used, window, output_cap)))
+        return in_words(try_failure(policy, failure, catalog, model, Meter(used, window, output_cap)))
 
     trials = [trial(row) for row in (read_rows(file) if file else [given])]
     if as_json or context.parent.params["as_json"]:
@@ -140,7 +159,7 @@ def test(
         (
             each.failure_class,
             each.rule or "(none)",
-            each.action,
+            f"{each.action} {each.to or ''}".strip(),
             "-" if each.wait_s is None else f"{each.wait_s:.12g}",
             each.signal,
         )

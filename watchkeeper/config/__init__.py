@@ -3,7 +3,7 @@
 import os
 import re
 import tomllib
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Any, NoReturn
@@ -11,6 +11,8 @@ from typing import Annotated, Any, NoReturn
 import anyio
 from msgspec import Meta, Struct, field, structs
 
+from eventstore.errors import Phrase
+from machines.policy.codes import is_miswritten
 from machines.policy.settings import Alerts, Handoff, Policy, about
 from watchkeeper.config.check import ConfigError, checked, fold
 from watchkeeper.config.keys import keys_of
@@ -24,7 +26,7 @@ _NOT_SETTINGS = ("threshold_source", "default_rules")
 _SETTLED_AFTER_POLLS = 4
 
 # Each takes a string that is left open too, so that nothing is scanned twice.
-_STRING_OR_COMMENT = re.compile(
+STRING_OR_COMMENT = re.compile(
     r""" "{3} (?: [^"\\] | \\. | "(?!"{2}) )* "{0,5}
        | '{3} (?: [^'] | '(?!'') )* '{0,5}
        | " (?: [^"\\\n] | \\. )* "?
@@ -86,6 +88,8 @@ def parse_config(text: str, environ: Mapping[str, str] = os.environ, *, source: 
     try:
         document = _parse_toml(text)
         file = checked(document, _File, hidden=_NOT_SETTINGS, secret=["alerts.urls"])
+        for number, rule in enumerate(file.recovery.rules, 1):
+            check_codes(rule.codes, f"recovery.rules[{number}].codes")
     except ConfigError as error:
         raise ConfigError(error.key, error.problem, source) from None
     handoff = file.handoff
@@ -97,6 +101,13 @@ def parse_config(text: str, environ: Mapping[str, str] = os.environ, *, source: 
     urls = tuple(url.strip() for url in alerts.pop("urls"))
     tables: dict[str, Any] = {**structs.asdict(file), "handoff": handoff, "alerts": Alerts(**alerts)}
     return Config(Policy(**tables), urls)
+
+
+def check_codes(codes: Iterable[int | str], key: str = "") -> None:
+    """Not a check of `Rule` itself, since a policy in an old log has to load whatever it holds."""
+    for code in filter(is_miswritten, codes):
+        problem = Phrase('"{code}" would never match. Write statuses as 503, "5xx" or "500-504".', code=str(code)[:20])
+        raise ConfigError(key, problem)
 
 
 async def watch_config(
@@ -139,7 +150,7 @@ async def watch_config(
 def _parse_toml(text: str) -> dict[str, Any]:
     if len(text) > MAX_CHARS:
         raise ConfigError("", f"is longer than the limit of {MAX_CHARS:,} characters.")
-    bare = _STRING_OR_COMMENT.sub(lambda found: "\n" * found[0].count("\n"), text)
+    bare = STRING_OR_COMMENT.sub(lambda found: "\n" * found[0].count("\n"), text)
     for number, line in enumerate(bare.split("\n"), 1):
         if any(key.count(".") >= _MAX_KEY_PARTS for key in re.split("[=,]", line)):
             raise ConfigError("", f"has a key of more than {_MAX_KEY_PARTS} dotted parts (at line {number}).")

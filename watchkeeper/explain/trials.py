@@ -29,9 +29,13 @@ class TrialInWords(Struct, frozen=True, rename={"failure_class": "class"}):
     wait_s: float | None
     signal: str
     passed_over: tuple[PassedRule, ...]
+    model: str | None
+    to: str | None
 
 
 def in_words(trial: Trial, say: Say = ENGLISH) -> TrialInWords:
     signal = reason_text(trial.signal, say)
     passed = tuple(PassedRule(each.rule, reason_text(each.why, say)) for each in trial.passed_over)
-    return TrialInWords(trial.failure_class, trial.rule, trial.action, trial.wait_s, signal, passed)
+    return TrialInWords(
+        trial.failure_class, trial.rule, trial.action, trial.wait_s, signal, passed, trial.model, trial.to
+    )

@@ -26,6 +26,7 @@ from watchkeeper.held_tasks import follow_earlier
 from watchkeeper.passes import Passes
 from watchkeeper.upkeep.forget import forget
 from watchkeeper.upkeep.health import DshHealth, Health
+from watchkeeper.web import catalog
 from watchkeeper.web.checks import usable
 from watchkeeper.web.context import (
     await_host,
@@ -321,6 +322,7 @@ async def forget_chains(request: Request) -> Response:
 _SESSION = "/api/sessions/{session}"
 routes = [
     Route("/api/health", health),
+    Route("/api/models", catalog.models),
     Route("/api/obstacles", obstacles),
     Route("/api/login", login, methods=["POST"]),
     Route("/api/pause", pause_all, methods=["POST"]),

@@ -164,3 +164,36 @@ def test_a_refusal_is_tried_with_the_size_of_its_request():
     assert action("--used", "90000", "--window", "128000") == "stop"
     assert action("--used", "90000", "--window", "128000", "--output-cap", "40000") == "compact"
     assert "without --used" in run("test", "--status", "400", "--window", "128000").output
+
+
+@pytest.mark.parametrize(
+    ("code", "caught"),
+    [
+        ("5xx", [500, 504, 529, 599]),
+        ("52X", [529]),
+        ("500-504", [500, 504]),
+        ("429 - 500", [429, 500]),
+        ("429-001", []),
+    ],
+)
+def test_a_code_may_stand_for_several_statuses(config, code, caught):
+    config.write_text(f'[[recovery.rules]]\nwhen = "status"\ncodes = ["{code}"]\naction = "stop"')
+    statuses = [0, 428, 429, 500, 504, 529, 599, 600]
+    tried = rows("test", "-", input="".join(f'{{"status": {status}, "message": "no"}}\n' for status in statuses))
+    assert [status for status, row in zip(statuses, tried, strict=True) if row["rule"] == "rule-1"] == caught
+
+
+@pytest.mark.parametrize(
+    "code", ["5x", "5**", "6xx", "599-500", ">=500", "500+", "500..599", "500\u2013599", "502, 503"]
+)
+def test_a_range_that_would_never_match_is_refused(config, code):
+    config.write_text(f'[[recovery.rules]]\nwhen = "status"\ncodes = [429, "{code}"]\naction = "stop"', "utf-8")
+    assert f'recovery.rules[1].codes: "{code}" would never match. Write statuses as 503, "5xx"' in refusal()
+
+
+def test_a_long_wait_names_the_fallback_that_takes_over_and_what_could_not_be_asked(config):
+    config.write_text(f'[recovery]\nfallback_models = ["backup/backup-2"]\n{OWN_RULE}')
+    result = run("test", "--status", 429, "--message", "Quota exceeded. Try again in 20 hours")
+    assert "continue backup/backup-2" in result.stdout
+    assert "taken to have every model" in result.stderr
+    assert "need --model" in result.stderr

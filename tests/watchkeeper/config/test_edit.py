@@ -97,6 +97,9 @@ LAYOUTS = {
     "no rules": "[recovery]\nrules = []\njitter = 0\n",
     "inline table": "recovery = { jitter = 0 }\nhandoff = { auto = true }\n",
     "dotted keys": f'recovery.jitter = 0\nhandoff.threshold = 0.6\nalerts.urls = ["{URL}"]\n',
+    "dotted, and rules": f"recovery.jitter = 0\nhandoff.auto = true\nrecovery.delay_s = 1\n[[recovery.rules]]\n{RULE}",
+    "dotted inline rules": 'recovery.rules = [{ when = "server", action = "continue" }]\nrecovery.jitter = 0\n',
+    "quoted and indented": f'  [ "recovery" ]  # [x]\n  jitter = 0\n  [[ recovery . "rules" ]]\n{RULE}',
     "only a subtable": '[handoff.models]\n"a/b" = 0.6\n',
     "other spellings": f"[Recovery]\nMax-Resumes = 3\n[[Recovery.Rules]]\n{RULE}",
     "a text that looks like a header": '[recovery]\nmessage = """\n# Go on\n[now]\n"""\n',
@@ -121,12 +124,99 @@ def test_any_layout_takes_an_edit_and_keeps_its_alert_urls(tmp_path, text, keep)
     assert saved.alert_urls == parse_config(text, {}).alert_urls
 
 
-def test_comments_inside_a_changed_list_stay(tmp_path):
-    rule = '{ when = "server", action = "stop", message = "#1" }'
-    file = file_of(tmp_path, f'[recovery]\nfallback_models = [\n "a/b", # cheap\n]\nrules = [\n # mine\n {rule},\n]\n')
-    policy = changed(file.policy, "recovery", fallback_models=("c/d", "a/b"), rules=(NEW, *file.policy.recovery.rules))
-    text = file.edited(policy, [None, 0]).text
-    assert [line.strip() for line in text.splitlines() if line.strip().startswith("#")] == ["# cheap", "# mine"]
+LISTS = """\
+[recovery]
+fallback_models = [  # in order
+  # slow, but never down
+  "a/b",  # cheap
+  "c/d", # the "best" [so far]
+  "e/f"  # to go
+  # "g/h",
+]  # all of them
+rules = [
+  # about first
+  { when = "status", codes = [1, 2], action = "stop", message = "#1]" },  # beside first
+  { when = "auth", action = "stop" },  # beside second
+]
+"""
+
+
+def test_comments_in_a_list_stay_with_their_entries(tmp_path):
+    file = file_of(tmp_path, LISTS)
+    rules = file.policy.recovery.rules[::-1]
+    text = file.edited(
+        changed(file.policy, "recovery", fallback_models=("c/d", "x/y", "a/b"), rules=rules), [1, 0]
+    ).text
+    old = LISTS.splitlines()
+    assert text.splitlines() == [*old[:2], old[4], '  "x/y",', *old[2:4], *old[6:9], old[11], *old[9:11], "]"]
+
+
+BANNERS = """\
+# ==== Handoff ====
+
+[handoff]
+threshold = 0.8
+# max_tokens = 5000
+
+# ==== Recovery ====
+
+[recovery]
+delay_s = 3
+
+# ==== Rules ====
+
+# about first
+[[recovery.rules]]
+when = "server"
+action = "continue"
+# delay_s = 9
+
+[[recovery.rules]]
+when = "auth"
+action = "stop"
+
+# ==== Budget ====
+
+[budget]
+hours = 1
+
+# ==== Alerts ====
+# [alerts]
+"""
+STOP = Rule(when="any", action="stop")
+STOP_TEXT = '[[recovery.rules]]\nwhen = "any"\naction = "stop"\n'
+
+
+def test_a_new_key_follows_the_last_of_its_own_table(tmp_path):
+    file = file_of(tmp_path, BANNERS)
+    first, second = file.policy.recovery.rules
+    policy = changed(file.policy, "recovery", max_resumes=7, rules=(first, replace(second, name="n")))
+    policy = changed(changed(policy, "handoff", auto=False), "budget", tokens=9)
+    expected = BANNERS
+    for last, new in {
+        "0.8": "auto = false",
+        "= 3": "max_resumes = 7",
+        '"stop"': 'name = "n"',
+        "= 1": "tokens = 9",
+    }.items():
+        expected = expected.replace(f"{last}\n", f"{last}\n{new}\n")
+    assert file.edited(policy, [0, 1]).text == expected
+
+
+def test_banners_stay_where_they_are_when_rules_come_go_and_move(tmp_path):
+    file = file_of(tmp_path, BANNERS)
+    first, second = f"# about first\n[[recovery.rules]]\n{RULE}# delay_s = 9\n", f"[[recovery.rules]]\n{OTHER}"
+    before, after = BANNERS.split(f"{first}\n{second}")
+    assert with_rules(file, 1, 0).text == f"{before}{second}\n{first}{after}"
+    assert with_rules(file, STOP, 0, 1, STOP).text == f"{before}{STOP_TEXT}\n{first}\n{second}\n{STOP_TEXT}{after}"
+    assert with_rules(file, 0).text == f"{before}{first}{after}"
+
+
+def test_a_first_rule_goes_under_its_section_and_a_missing_section_above_its_rules(tmp_path):
+    before, after = "[recovery]\njitter = 0\n", "\n# ==== Alerts ====\n\n[alerts]\n"
+    assert with_rules(file_of(tmp_path, before + after), STOP).text == f"{before}\n{STOP_TEXT}{after}"
+    file = file_of(tmp_path, STOP_TEXT + after)
+    assert file.edited(changed(file.policy, "recovery", jitter=0.0), [0]).text == f"{before}\n{STOP_TEXT}{after}"
 
 
 def test_an_emptied_setting_leaves_the_file(tmp_path):
@@ -142,7 +232,7 @@ def test_an_edit_made_meanwhile_is_not_overwritten(tmp_path):
     assert file.path.read_text() == COMMENTED + "# just a comment\n"
 
 
-def test_a_linked_file_from_notepad_keeps_its_link_mode_and_line_ends(tmp_path):
+def test_a_linked_file_from_notepad_keeps_its_link_mode_mark_and_line_ends(tmp_path):
     real = file_of(tmp_path, "\ufeff" + COMMENTED.replace("\n", "\r\n")).path
     real.chmod(0o640)
     (link := tmp_path / "link.toml").symlink_to(real)
@@ -150,6 +240,7 @@ def test_a_linked_file_from_notepad_keeps_its_link_mode_and_line_ends(tmp_path):
     with_rules(file, NEW, 0, 1).save_over(file)
     assert link.is_symlink()
     assert stat.S_IMODE(real.stat().st_mode) == 0o640
+    assert real.read_bytes().startswith("\ufeff# My".encode())
     assert b"529" in real.read_bytes()
     assert real.read_bytes().count(b"\n") == real.read_bytes().count(b"\r\n")
 

@@ -1,6 +1,5 @@
 """The pages and the editor's routes over HTTP, on a supervisor with a night's log and no DSH."""
 
-import json
 import re
 import sqlite3
 from html import unescape
@@ -11,11 +10,7 @@ import pytest
 from eventstore.reader import Reader
 from eventstore.recording import read_recording
 from machines.events import inputs as i
-from machines.policy.settings import DEFAULT_RULES, Policy
-from tests.lab import until
 from tests.watchkeeper.web.nights import HOUR, a_busy_night, a_crowd, begin, fill, now, serving
-from watchkeeper.config import load_config
-from watchkeeper.config.edit import ConfigFile
 from watchkeeper.home import Home
 from watchkeeper.web.dashboard.chart import MOST_READINGS, Chart
 
@@ -206,96 +201,3 @@ def test_the_work_for_a_page_does_not_grow_with_the_log(tmp_path, monkeypatch):
     monkeypatch.setattr(sqlite3, "connect", connect)
     for small, large in zip(list(costs("small", 110)), list(costs("large", 550)), strict=True):
         assert 0 < large < small * 1.5
-
-
-def row(rule):
-    """As the browser sends it."""
-    fields = {name: getattr(rule, name) for name in rule.__struct_fields__} | {"codes": ", ".join(rule.codes)}
-    typed = {name: v if isinstance(v, bool) else "" if v is None else str(v) for name, v in fields.items()}
-    return {"fields": typed}
-
-
-BUILT_IN = [row(rule) for rule in DEFAULT_RULES]
-
-
-def post(site, action, rules=BUILT_IN, lang="en", **parts):
-    form = {"revision": ConfigFile.read(site.home.config).revision, "settings": {}, "fallbacks": [], "rules": rules}
-    return site.post(f"/rules/{action}?lang={lang}", content=json.dumps(form | parts))
-
-
-def saved(site):
-    return load_config(site.home.config, {}).policy
-
-
-def test_a_rule_ahead_of_the_built_in_ones_is_saved_alone_and_comes_into_force(site):
-    mine = {"fields": {"when": "status", "codes": "５２９，unknown", "action": "continue", "max_attempts": " 10 "}}
-    assert post(site, "save", [mine, *BUILT_IN], settings={"budget.tokens": "2,000,000"}).is_success
-    text = site.home.config.read_text()
-    assert text.startswith(ALERTS)
-    assert text.count("[[recovery.rules]]") == 1
-    assert (saved(site).recovery.rules[0].codes, saved(site).budget.tokens) == ((529, "unknown"), 2_000_000)
-    until(lambda: site.supervisor.policy == saved(site))
-
-
-def test_changing_a_built_in_rule_writes_the_table_out_and_undoing_that_takes_it_away(site):
-    assert post(site, "save", BUILT_IN[::-1]).is_success
-    assert [rule for _, rule in saved(site).table] == list(DEFAULT_RULES[::-1])
-    assert post(site, "save").is_success
-    assert saved(site) == Policy()
-
-
-def test_the_resume_message_is_saved_as_typed_and_an_empty_one_is_the_default(site):
-    for typed in ("{what_happened}\n请继续，第１步。", "1"):
-        assert post(site, "save", settings={"recovery.message": typed}).is_success
-        assert saved(site).recovery.message == typed
-    assert post(site, "save", settings={"recovery.message": ""}).is_success
-    assert saved(site) == Policy()
-
-
-def test_saving_what_is_there_leaves_the_file_alone(site):
-    assert post(site, "save", settings={"handoff.threshold": "0.85", "handoff.max_tokens": ""}).is_success
-    assert site.home.config.read_text() == ALERTS
-
-
-def test_every_wrong_field_is_named_and_nothing_is_saved(site):
-    rules = [{"fields": {"when": "status", "action": "continue-with", "delay_s": "nan", "max_attempts": "1.5"}}]
-    wrong = {"settings": {"handoff.threshold": "85", "budget.hours": "soon"}, "fallbacks": [""]}
-    response = post(site, "save", rules, **wrong)
-    assert response.status_code == 422
-    fields = response.json()["fields"]
-    assert set(fields) == {"handoff.threshold", "budget.hours", "fallbacks.0"} | {
-        f"rules.0.{name}" for name in ("codes", "to", "delay_s", "max_attempts")
-    }
-    assert fields["handoff.threshold"] == "must be a number from 0.5 to 0.98, not 85. For 85% write 0.85."
-    chinese = post(site, "save", rules, "zh", **wrong).json()["fields"].values()
-    assert [text for text in chinese if re.search("[a-z]+ [a-z]+", text)] == []
-    assert site.home.config.read_text() == ALERTS
-
-
-def test_an_edit_made_elsewhere_is_not_overwritten(site):
-    assert post(site, "save", [], revision="0" * 16).status_code == 409
-    assert site.home.config.read_text() == ALERTS
-
-
-def test_a_broken_file_is_explained_and_not_offered_for_editing(site):
-    site.home.config.write_text("[handoff]\nthreshold = 5\n")
-    html = get(site, "/rules")
-    assert "handoff.threshold: must be a number" in html
-    assert "<form" not in html
-    assert post(site, "save").status_code == 400
-
-
-def test_an_error_is_tried_against_the_unsaved_table(site):
-    error = {"status": "429", "message": "Slow down. Try again in 20s"}
-    assert "Rule rate-limit Then retry Stated wait 20 s" in words(post(site, "try", error=error).text)
-    mine = {"fields": {"name": "mine", "when": "any", "action": "stop", "message": "slow DOWN"}}
-    assert "Rule mine Then stop" in words(post(site, "try", [mine, *BUILT_IN], error=error).text)
-    assert list(post(site, "try", error={"status": "many"}).json()["fields"]) == ["error.status"]
-
-
-def test_the_preview_shows_what_the_edit_would_have_changed(site):
-    patient = {"fields": {"when": "quota", "action": "continue", "delay_s": "3600"}}
-    assert "help centre" not in post(site, "preview").text
-    text = words(post(site, "preview", [patient, *BUILT_IN]).text).split("help centre")[1]
-    assert re.search("What happened .*Stopped, because.* With these rules .*Will retry in 1 h", text)
-    assert site.home.config.read_text() == ALERTS

@@ -1,69 +1,70 @@
-// The rule editor. It only gathers what was typed; the server checks it.
-import { load, parse, refresh } from './live.js'
+// The rule editor. The form shows config.toml with the draft laid over it; the server checks and merges.
+import * as draft from './draft.js'
+import { parse, refresh } from './live.js'
 import { busy, post } from './page.js'
+import { steadily } from './steady.js'
 
 const byId = (id) => document.getElementById(id)
 const editor = byId('editor')
-let saved = ''
-let saving = false
+const parts = [...editor.querySelectorAll('[data-part]')]
+const builtIn = JSON.parse(byId('built-in').dataset.rows)
+let file = null // as it last was while sound
+let outcome = {} // of the last Save, Try or Preview, until something is changed
 
 const valueOf = (control) => (control.type === 'checkbox' ? control.checked : control.value)
-const valuesIn = (parent, selector = '[name]') =>
-  Object.fromEntries([...parent.querySelectorAll(selector)].map((control) => [control.name, valueOf(control)]))
+const valuesIn = (parent) =>
+  Object.fromEntries([...parent.querySelectorAll('[name]')].map((control) => [control.name, valueOf(control)]))
+const read = (part) => (part.matches('ol') ? [...part.children].map(valuesIn) : valueOf(part))
+const newRow = (list) => byId(`new-${list.id}`).content.firstElementChild.cloneNode(true)
 
-function gather() {
-  if (!byId('policy')) return {}
-  return {
-    settings: valuesIn(byId('policy'), '[name*="."]'),
-    fallbacks: [...byId('fallbacks').querySelectorAll('select')].map(valueOf),
-    rules: [...byId('rules').children].map((row) => ({
-      fields: valuesIn(row),
-      origin: row.dataset.origin ? Number(row.dataset.origin) : null,
-    })),
+function fill(parent, values) {
+  for (const control of parent.querySelectorAll('[name]')) write(control, values[control.name] ?? '')
+}
+
+/** Touches only what differs, so the focus, the caret and a composition stay. */
+function write(part, value) {
+  if (part.matches('ol')) {
+    while (part.children.length > value.length) part.lastElementChild.remove()
+    value.forEach((values, n) => fill(part.children[n] ?? part.appendChild(newRow(part)), values))
+  } else if (valueOf(part) !== value) {
+    if (part.options && ![...part.options].some((option) => option.value === value)) part.add(new Option(value, value))
+    part[part.type === 'checkbox' ? 'checked' : 'value'] = value
+    clearProblem(part)
   }
 }
 
-const isDirty = () => JSON.stringify(gather()) !== saved
-const isStale = () => byId('in-force').dataset.revision !== editor.dataset.revision
-
-function tell(state, text = '') {
-  const bar = byId('save-bar')
-  if (!bar) return
-  bar.dataset.state = state
-  bar.querySelector('[data-for=failed]').textContent = text
-}
-
-function markConditions() {
-  for (const row of byId('rules')?.children ?? []) {
-    row.querySelector('[data-more]').dataset.count = Object.values(valuesIn(row.querySelector('.more'))).filter(Boolean).length
+function render() {
+  if (!file) return
+  const [changes, before] = [draft.read(), parts.map(read)]
+  for (const part of parts) write(part, changes[part.dataset.part]?.now ?? file[part.dataset.part])
+  if (!draft.same(parts.map(read), before)) outdate()
+  for (const row of byId('rules').children) {
+    row.querySelector('.only-if').dataset.count = Object.values(valuesIn(row.querySelector('.more'))).filter(Boolean).length
   }
+  byId('save-bar').dataset.state = outcome.problem ?? (Object.keys(changes).length ? 'dirty' : outcome.saved ? 'saved' : 'clean')
+  byId('failure').textContent = outcome.text ?? ''
+  editor.hidden = false
 }
 
-function changed() {
-  markConditions()
+function follow() {
+  file = JSON.parse(byId('in-force').dataset.parts) ?? file
+  if (file) draft.rewrite((name, entry) => (name in file && !draft.same(entry.now, file[name]) ? entry : undefined))
+  render()
+}
+
+function outdate() {
   for (const result of editor.querySelectorAll('.result')) result.classList.add('outdated')
-  tell(!isDirty() ? 'clean' : isStale() ? 'conflict' : 'dirty')
 }
 
-/** Shows the file as it is now, unless the form has changed by the time that it arrives. */
-async function reload(state) {
-  const before = JSON.stringify(gather())
-  const fresh = (await load(location.href))?.getElementById('editor')
-  if (!fresh || JSON.stringify(gather()) !== before) return changed()
-  const { id, name } = document.activeElement
-  if (byId('try')) fresh.querySelector('#try')?.replaceWith(byId('try'))
-  editor.replaceChildren(...fresh.childNodes)
-  byId('in-force').dataset.revision = editor.dataset.revision = fresh.dataset.revision
-  ;(id ? byId(id) : name && editor.querySelector(`[name="${name}"]`))?.focus?.({ preventScroll: true })
-  saved = JSON.stringify(gather())
-  markConditions()
-  tell(state)
+function keep(part, value = read(part)) {
+  draft.put(part.dataset.part, value, file[part.dataset.part])
+  outcome = {}
+  outdate()
 }
 
 function controlFor(field) {
   const [list, place, name] = field.split('.')
-  if (list === 'rules') return byId('rules').children[place].querySelector(`[name="${name}"]`)
-  if (list === 'fallbacks') return byId('fallbacks').children[place].querySelector('select')
+  if (name) return byId(list).children[place]?.querySelector(`[name="${name}"]`)
   return list === 'error' ? byId('try').elements[place] : byId('policy').elements[field]
 }
 
@@ -76,6 +77,7 @@ function clearProblem(control) {
 function showProblems(fields) {
   for (const [field, text] of Object.entries(fields)) {
     const control = controlFor(field)
+    if (!control) continue
     const note = Object.assign(document.createElement('p'), { id: `problem-${field}`, className: 'problem', textContent: text })
     const rule = control.closest('.rule')
     // A rule's fields are too narrow for a sentence, so it goes under the row and names its field.
@@ -88,87 +90,122 @@ function showProblems(fields) {
   editor.querySelector('[aria-invalid]')?.focus()
 }
 
-function submit(button, path, then) {
+const clearProblems = () => editor.querySelectorAll('[aria-invalid]').forEach(clearProblem)
+
+function submit(button, path, then, more = {}) {
   return busy(button, async () => {
-    editor.querySelectorAll('[aria-invalid]').forEach(clearProblem)
-    try {
-      const form = gather()
-      await then(await post(path, { ...form, revision: editor.dataset.revision, error: valuesIn(byId('try')) }), form)
-    } catch (error) {
-      tell(error.status === 409 ? 'conflict' : 'failed', error.message)
-      showProblems(error.fields ?? {})
-    }
+    const changes = draft.read()
+    const answer = await post(path, { changes, ...more }).then((response) => response.text()).catch((error) => error)
+    steadily(() => {
+      clearProblems()
+      if (answer instanceof Error) {
+        outcome = { problem: answer.status === 409 ? 'conflict' : 'failed', text: answer.message }
+        showProblems(answer.fields ?? {})
+      } else {
+        outcome = {}
+        then(answer, changes)
+      }
+      render()
+    })
   })
 }
 
-const showIn = (id) => async (response) => {
-  byId(id).replaceChildren(...parse(await response.text()).body.childNodes)
+const showIn = (id) => (html) => {
+  byId(id).replaceChildren(...parse(html).body.childNodes)
   byId(id).classList.remove('outdated')
-  tell(isDirty() ? 'dirty' : 'clean')
 }
 
-async function save() {
-  saving = true
-  await submit(byId('save'), '/rules/save', async (response, form) => {
-    byId('in-force').dataset.revision = editor.dataset.revision = (await response.json()).revision
-    saved = JSON.stringify(form)
-    await (isDirty() ? changed() : reload('saved'))
-    await refresh()
+/** What was typed while the save was on its way stays in the draft. */
+function saved(answer, sent) {
+  file = JSON.parse(answer)
+  draft.rewrite((name, entry) => {
+    if (!sent[name]) return entry
+    return draft.same(entry.now, sent[name].now) ? undefined : { ...entry, was: sent[name].now }
   })
-  saving = false
+  outcome = { saved: true }
+  refresh()
 }
 
 function expand(row, open) {
   row.querySelector('.more').hidden = !open
-  row.querySelector('[data-more]').ariaExpanded = String(open)
+  row.querySelector('.only-if').ariaExpanded = String(open)
 }
 
-function add(list) {
-  const row = byId(`new-${list}`).content.firstElementChild.cloneNode(true)
-  // A new rule goes first, since the first match wins; a new fallback is the last resort.
-  list === 'rules' ? byId(list).prepend(row) : byId(list).append(row)
-  row.querySelector('select').focus()
+/** A button that goes hands the focus to what takes no Enter, so a second press does nothing. */
+const rest = (element) => element.focus({ preventScroll: true })
+
+/** The neighbour moves and not the row, which would lose the focus. */
+function swap(neighbour, side, row) {
+  row[side](neighbour)
+  keep(row.parentNode)
 }
 
-function restore() {
-  const builtIn = byId('built-in').content.cloneNode(true)
-  const nameOf = (row) => row.querySelector('[name=name]').value
-  const names = [...builtIn.children].map(nameOf)
-  for (const row of [...byId('rules').children]) if (names.includes(nameOf(row))) row.remove()
-  byId('rules').append(builtIn)
-}
-
-editor.addEventListener('click', ({ target }) => {
-  const button = target.closest('button[type=button]')
-  if (!button) return
-  const row = button.closest('li')
-  if (button.id === 'discard') return reload('clean')
-  if (button.id === 'run-preview') return submit(button, '/rules/preview', showIn('preview'))
-  if ('more' in button.dataset) return expand(row, button.ariaExpanded !== 'true')
-  if ('add' in button.dataset) add(button.dataset.add)
-  if ('restore' in button.dataset) restore()
-  // The neighbour moves and not the row, which would lose the focus.
-  if (button.dataset.move === 'up' && row.previousElementSibling) row.after(row.previousElementSibling)
-  if (button.dataset.move === 'down' && row.nextElementSibling) row.before(row.nextElementSibling)
-  if ('remove' in button.dataset) {
-    const heir = (row.nextElementSibling ?? row.previousElementSibling)?.querySelector('[data-remove]')
-    ;(heir ?? editor.querySelector(`[data-add=${row.parentNode.id}]`)).focus()
+const ACTIONS = {
+  add({ value }) {
+    const [list, row] = [byId(value), newRow(byId(value))]
+    fill(row, JSON.parse(byId(`new-${value}`).dataset.blank))
+    // A new rule goes first, since the first match wins; a new fallback is the last resort.
+    value === 'rules' ? list.prepend(row) : list.append(row)
+    row.querySelector('select').focus()
+    keep(list)
+  },
+  up: (_, row) => row.previousElementSibling && swap(row.previousElementSibling, 'after', row),
+  down: (_, row) => row.nextElementSibling && swap(row.nextElementSibling, 'before', row),
+  remove(_, row) {
+    const list = row.parentNode
+    rest(row.nextElementSibling ?? row.previousElementSibling ?? list)
     row.remove()
-  }
-  changed()
+    keep(list)
+  },
+  more: (button, row) => expand(row, button.ariaExpanded !== 'true'),
+  takeOver() {
+    keep(byId('rules'), [...read(byId('rules')), ...builtIn])
+    keep(byId('replaced'), true)
+    rest(byId('rules'))
+  },
+  restore() {
+    keep(byId('rules'), read(byId('rules')).filter((row) => !builtIn.some((rule) => draft.same(rule, row))))
+    keep(byId('replaced'), false)
+    rest(byId('built-in'))
+  },
+  settle({ value }) {
+    submit(byId('save'), '/rules/save', saved, { keep: value, seen: outcome.text })
+    rest(byId('save-bar'))
+  },
+  discard() {
+    draft.rewrite(() => undefined)
+    outcome = {}
+    clearProblems()
+  },
+  preview: (button) => submit(button, '/rules/preview', showIn('preview')),
+}
+
+editor.addEventListener('click', (event) => {
+  if (event.detail > 1) return event.preventDefault()
+  const button = event.target.closest('[data-do]')
+  if (!button) return
+  steadily(() => {
+    ACTIONS[button.dataset.do](button, button.closest('li'))
+    render()
+  })
 })
 editor.addEventListener('input', ({ target }) => {
   clearProblem(target)
-  target.closest('#try') ? byId('trial').classList.add('outdated') : changed()
+  if (target.closest('#try')) {
+    sessionStorage.setItem('watchkeeper-trial', JSON.stringify(valuesIn(byId('try'))))
+    return byId('trial').classList.add('outdated')
+  }
+  keep(target.closest('[data-part]'))
+  render()
 })
 editor.addEventListener('submit', (event) => {
   event.preventDefault()
-  event.target.id === 'try' ? submit(event.target.querySelector('button'), '/rules/try', showIn('trial')) : save()
+  const form = event.target
+  if (form.id === 'try') submit(form.querySelector('button'), '/rules/try', showIn('trial'), { error: valuesIn(form) })
+  else submit(byId('save'), '/rules/save', saved)
 })
-document.addEventListener('refreshed', () => {
-  if (isStale() && !saving) isDirty() ? tell('conflict') : reload('clean')
-})
-addEventListener('beforeunload', (event) => isDirty() && event.preventDefault())
+document.addEventListener('refreshed', follow)
+addEventListener('storage', () => steadily(render)) // typed in another window
 
-saved = JSON.stringify(gather())
-markConditions()
+fill(byId('try'), JSON.parse(sessionStorage.getItem('watchkeeper-trial')) ?? {})
+follow()
