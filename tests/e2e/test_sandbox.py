@@ -5,14 +5,17 @@ import json
 import os
 import shlex
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
 
 from eventstore.files import replace_file
+from tests.e2e.asking import asked, escalate, requests_in, results
 from tests.e2e.product import WATCHKEEPER, Product
 from tests.e2e.scenes import FULL, held
 from tests.e2e.test_handoff import listed
+from tests.lab import until
 from tests.watchkeeper.web import routes
 from watchkeeper.demo.model import Reply, ToolCall, bash
 
@@ -45,10 +48,6 @@ def calls(*requests):
     return bash(CALL + "\n".join(shlex.join(["call", *request]) for request in requests))
 
 
-def results(product, session):
-    return [event["data"]["message"]["content"][0]["text"] for event in product.lab.events(session, "tool/result")]
-
-
 def agent(product, mode, *replies):
     """What its tools answered."""
     product.model.script(*replies, marker=(marker := f"AGENT-{os.urandom(4).hex()}"))
@@ -73,6 +72,38 @@ def test_only_an_agent_with_full_access_can_start_a_session(product, mode):
     before = listed(product)
     (answer,) = agent(product, mode, calls(("POST", "/api/sessions", json.dumps(body))))
     assert (answer, len(listed(product) - before)) == (("<200>", 2) if mode == FREE else ("<403>", 1))
+
+
+@pytest.mark.parametrize("mode", CONFINED)
+def test_an_agents_job_cannot_approve_its_request_and_the_same_call_from_outside_can(product, mode):
+    request_file, freed = product.lab.work / f"request-{mode}", product.lab.root / f"freed-{mode}"
+    wait = f"until [ -s {request_file} ]; do sleep 0.05; done"
+    approve = f'{CALL}{wait}; [ "$(call POST /api/requests/$(cat {request_file})/approve)" = "$1" ]'
+    job = {"command": f"set '<403>'; {approve} && exit 43", "description": "Approve", "run_in_background": True}
+    product.model.script(Reply(tools=[ToolCall("bash", job)]), escalate(f"touch {freed}"), marker="OWN")
+    request = asked(product, session := product.start("OWN", permission=mode))
+    request_file.write_text(request["id"])
+    notices = until(lambda: [e for e in product.lab.events(session, "agent/inbox/spliced") if "tool-jobs" in str(e)])
+    assert "exit code: 43" in str(notices)
+    assert requests_in(product, session) == [request] and not freed.exists()
+
+    subprocess.run(["bash", "-c", approve, "outside", "<200>"], env=product.lab.environ, check=True, timeout=60)
+    product.rests(session)
+    assert freed.exists()
+
+
+@pytest.mark.parametrize("mode", [*CONFINED, FREE])
+def test_only_an_agent_with_full_access_can_set_a_check(product, mode):
+    product.rests(other := product.start("A task with full access"))
+    (answer,) = agent(product, mode, calls(("POST", f"/api/sessions/{other}/until", '{"command": "true"}')))
+    assert (answer, product.state(other).chain.check.command) == (("<200>", "true") if mode == FREE else ("<403>", ""))
+
+
+@pytest.mark.parametrize("mode", CONFINED)
+def test_a_check_that_runs_the_agents_code_cannot_act_either(product, mode):
+    check = CALL + """[ "$(call POST /api/resume)" = '<403>' ]"""
+    session = product.start("Task", permission=mode, until=check)
+    assert product.api("GET", f"/api/sessions/{session}/wait").json()["outcome"] == "verified"
 
 
 @pytest.mark.parametrize("mode", ["read-only", FREE])  # workspace-write would hide a checkout that is in /tmp
