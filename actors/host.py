@@ -67,6 +67,9 @@ class Watcher(Protocol):
         host refuses by itself, in a retired session, are asked here too.
         """
 
+    async def before_tools(self, session: str, at: int) -> None:
+        """Await it before a turn's first tool runs, and after a catch-up that had one. It takes 2 s at most."""
+
     def joined(self, connection: str = "") -> None:
         """Caught up: effects may run."""
 

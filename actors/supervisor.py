@@ -20,7 +20,7 @@ from actors.privacy import ChainSecrets, Privacy
 from actors.session import SessionActor, follows
 from actors.storage_alarm import StorageAlarm
 from actors.timers import Timers
-from actors.watching import HostWatcher
+from actors.watching import BeforeTools, HostWatcher
 from actors.words import Words
 from eventstore.log import Commit, Log, StorageError
 from machines.events import inputs as i
@@ -53,6 +53,10 @@ async def _no_alerts(title: str, text: str) -> int:
     return 0
 
 
+async def _untracked(session: str, at: int) -> None:
+    pass
+
+
 class Supervisor:
     """Make it inside the event loop."""
 
@@ -67,6 +71,7 @@ class Supervisor:
         words: Words,
         secrets: Privacy,
         alerter: Alerter = _no_alerts,
+        before_tools: BeforeTools = _untracked,
         now: Callable[[], int] = now_ms,
     ) -> None:
         """The first of the `hosts` is the one that is meant when none is named."""
@@ -97,6 +102,7 @@ class Supervisor:
                 log.reader,
                 day,
                 self._review_all,
+                before_tools,
             )
             for host in hosts
         }

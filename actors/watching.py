@@ -1,7 +1,7 @@
 """The supervisor's side of `Watcher`: passes one host's reports to the actors of its sessions."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 from msgspec.structs import replace
@@ -25,6 +25,8 @@ logger = logging.getLogger(__name__)
 # What a host said just before it went away may not have reached us.
 _IN_FLIGHT_MS = 60_000
 
+BeforeTools = Callable[[str, int], Awaitable[None]]
+
 
 class HostWatcher:
     def __init__(
@@ -35,6 +37,7 @@ class HostWatcher:
         reader: Reader,
         day: DayTally,
         on_joined: Callable[[], None],
+        before_tools: BeforeTools,
     ) -> None:
         self.connections: set[str] = set()
         self.alarm, self._storage_alarm = alarms
@@ -42,6 +45,7 @@ class HostWatcher:
         self._committer = committer
         self._reader = reader
         self._day = day
+        self._before_tools = before_tools
         self._on_joined = on_joined
         self._unreadable: set[str] = set()
 
@@ -101,6 +105,10 @@ class HostWatcher:
         if isinstance(state.turn, Holding) and (state.turn.number, state.turn.step) == (question.turn, question.step):
             return "hold"
         return "uncompacted" if puts_off_compaction(state) else "go"
+
+    async def before_tools(self, session: str, at: int) -> None:
+        if self.actor(session):
+            await self._before_tools(session, at)
 
     def joined(self, connection: str = "") -> None:
         self.connections.add(connection)

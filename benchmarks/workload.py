@@ -17,7 +17,9 @@ from machines.session.decide import DECIDER_VERSION, take_step
 from machines.session.owed import owed
 from machines.state import State
 from machines.turn import Starting
+from machines.usage import Day, Usage
 from machines.vocabulary import Carried
+from machines.work import FileChange
 
 POLICY = Policy()
 WINDOW, COMPACTION_POINT = 1_000_000, 678_464
@@ -26,6 +28,7 @@ _IN_FORCE = i.PolicyAdopted(at=0, version=POLICY.version, decider=DECIDER_VERSIO
 _BUSY = read_failure(
     code="SERVER", status=503, message="Service is too busy. Please try again later.", mask=str, now_ms=0
 )
+_MODEL = "deepseek-official/deepseek-flash"
 _STEPS_IN_A_TURN = (1, 39)
 # Of steps; of turns.
 _ASKS_APPROVAL, _GETS_A_NOTE, _FAILS = 0.01, 0.005, 0.1
@@ -77,7 +80,9 @@ class Chain:
         if self._random.random() < _FAILS:
             self._see(i.TurnFailed, turn=turn, failure=_BUSY)
         else:
-            self._see(i.TurnEnded, turn=turn, outcome="completed")
+            self._see(i.TurnEnded, turn=turn, outcome="completed", answer="The module is ported. " * 20)
+            files = tuple(FileChange(path=f"src/module_{turn % 9}_{n}.py", added=12, removed=3) for n in range(4))
+            self._take(i.FilesMeasured(at=self._tick(), since=turn, files=files))
 
     def _step(self, turn, step):
         self._tokens = self._tokens + self._random.randint(200, 1200) if self._tokens < 600_000 else 50_000
@@ -89,11 +94,14 @@ class Chain:
                 used_tokens=self._tokens,
                 window_tokens=WINDOW,
                 compaction_point=COMPACTION_POINT,
-                model="deepseek-official/deepseek-flash",
+                model=_MODEL,
+                day=Day(date="2027-01-02", usd=1.234567891),
                 by_person=step == 1,
             )
         )
-        self._see(i.StepFinished, turn=turn, step=step, prompt_tokens=self._tokens, output_tokens=180, tools=("bash",))
+        usage = Usage(model=_MODEL, input=700, cache_read=self._tokens - 700, output=180, listed_usd=self._tokens / 2e8)
+        tokens = {"prompt_tokens": self._tokens, "output_tokens": 180, "usage": usage}
+        self._see(i.StepFinished, turn=turn, step=step, tools=("bash",), **tokens)
         if self._random.random() < _ASKS_APPROVAL:
             self._see(i.WaitStarted, on="approval")
             self._see(i.WaitEnded)

@@ -60,6 +60,14 @@ def is_news(state: State) -> bool:
     return found not in (None, "check-owed") and (found != "turn-cut" or state.turn.watched)
 
 
+def end_is_news(state: State) -> bool:
+    """Any other end is told as a stop or a shortfall, or is the person's own doing."""
+    work = state.chain.work
+    if not work.end_to_tell or state.catching_up or state.imported or work.goal == "paused":
+        return False
+    return state.at_rest and state.turn.ending == "completed" and not (work.goes_on or shortfall(state))
+
+
 def job_deadlines(state: State) -> dict[str, int]:
     wait_ms = round(state.policy.recovery.job_wait_s * 1000)
     return {job: since + wait_ms for job, since in state.chain.work.awaited_jobs.items()}
@@ -162,7 +170,19 @@ def _heard(state: State, _: i.StepFinished) -> State:
 
 @FOLDS.on(d.Notified)
 def _told(state: State, news: d.Notified) -> State:
+    if news.about == "end":
+        return _in_work(state, end_to_tell=False)
     return _in_work(state, told=True) if news.about == "outcome" else state
+
+
+@FOLDS.on(i.TurnStarted, i.PolicyAdopted)
+def _end_awaited(state: State, event: i.TurnStarted | i.PolicyAdopted) -> State:
+    """Turning the alert on reaches the work that is under way, and none that is over."""
+    if isinstance(event, i.PolicyAdopted):
+        under_way = state.working or state.waits_for_background or state.chain.work.end_to_tell
+        return _in_work(state, end_to_tell=event.policy.alerts.on_end and under_way)
+    kept = tuple(each for each in state.pending if not (isinstance(each, Alert) and each.about == "end"))
+    return _in_work(replace(state, pending=kept), end_to_tell=state.policy.alerts.on_end)
 
 
 @FOLDS.on(d.HandedOff)

@@ -52,7 +52,8 @@ def _reopened(state: State, reopened: d.Reopened) -> State:
 @FOLDS.on(d.Notified)
 def _notified(state: State, news: d.Notified) -> State:
     effect, successor = f"{news.effect}-{news.about}", state.successor if news.about == "handed-off" else None
-    notice = [Notice(id=effect, about=news.about, successor=successor)] * state.abilities.notices
+    shown = state.abilities.notices and news.about != "end"  # whoever looks at the session sees that
+    notice = [Notice(id=effect, about=news.about, successor=successor)] * shown
     return _owing(state, *notice, *[Alert(id=f"{effect}-alert", about=news.about)] * news.alert)
 
 

@@ -63,7 +63,7 @@ LoopReason = Literal["loop", "idle-goal"]  # calls and their results repeat, or 
 Ending = Literal["completed", "stopped", "failed", "held", "blocked"]
 Standing = Literal["working", "done", "not-done"]  # of a chain that a task is held for
 Wait = Literal["approval", "question"]
-News = Literal["stop", "waiting", "loop", "silent-tool", "host-down", "handed-off", "inherited", "outcome"]
+News = Literal["stop", "waiting", "loop", "silent-tool", "host-down", "handed-off", "inherited", "outcome", "end"]
 
 # Every message that we send has an id with this prefix. It is the only way that we know our own.
 OUR_PREFIX = "wk-"

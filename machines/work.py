@@ -1,4 +1,4 @@
-"""What a chain has left to do, or has left running. machines/outcome.py keeps it, and says what it comes to."""
+"""What a chain has left to do, has left running, or has changed. machines/outcome.py says what it comes to."""
 
 from typing import Literal
 
@@ -17,6 +17,12 @@ class Running(Value):
     process: str = ""  # tells one life of the host from the next; all this dies with it
 
 
+class FileChange(Value):
+    path: Text  # from the chain's directory
+    added: int | None = None  # lines; None for a binary or very large file
+    removed: int | None = None
+
+
 class Work(Value):
     open_todos: int = 0
     next_todo: Text = ""
@@ -25,6 +31,7 @@ class Work(Value):
     goal_at: int = 0  # when it last changed
     question_expired: bool = False
     told: bool = False  # the person has had news of the above as it stands
+    end_to_tell: bool = False  # they want an alert when the work under way is done
 
     running: Running = Running()
     awaited_jobs: dict[str, int] = {}  # noqa: RUF012  since when; any other job counts as a server

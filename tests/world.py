@@ -49,6 +49,7 @@ class Recorder:
         self.thawed = None  # an event that the gate waits for
         self.connected = False
         self.gaps = []
+        self.first_tools = defaultdict(list)
 
     def of(self, session, kind):
         return [item for item in self.log[session] if isinstance(item, kind)]
@@ -84,6 +85,9 @@ class Recorder:
         if self.thawed:
             await self.thawed.wait()
         return "hold" if self.hold(session, question) else "go"
+
+    async def before_tools(self, session, at):
+        self.first_tools[session].append(at)
 
     def joined(self, connection=""):
         self.connected = True

@@ -20,6 +20,7 @@ class Home:
         self.log_db = self.root / "log.db"
         self.attachments = self.root / "attachments"
         self.transcripts = self.root / "transcripts"
+        self.baselines = self.root / "baselines"
         self.spending = self.root / "spending"  # the plugin's
         self.endpoint = self.root / "endpoint.json"
         self.passes = self.root / "passes"

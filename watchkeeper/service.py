@@ -20,6 +20,7 @@ from machines.events import system
 from machines.vocabulary import Reason
 from watchkeeper.alerts import AlertError, send_alert
 from watchkeeper.briefs.writer import Writer
+from watchkeeper.changes.tracker import Tracker
 from watchkeeper.checks.runner import Runner
 from watchkeeper.config import Config, ConfigError, load_config, watch_config
 from watchkeeper.errors import UserError
@@ -74,7 +75,9 @@ class Service:
             words=Messages(self._latest_title),
             secrets=store,
             alerter=self._alert,
+            before_tools=lambda session, at: self.changes.before_tools(session, at),
         )
+        self.changes: Tracker = Tracker(self.supervisor, home)
         self.quit_by_person = False
         self.tasks: TaskGroup | None = None
         self._reached: dict[tuple[str, str], set[str]] = {}
@@ -179,10 +182,12 @@ async def open_service(
         supervisor = service.supervisor
         supervisor.record(system.SupervisorStarted(at=supervisor.now(), version=version("watchkeeper")))
         app = create_app(supervisor, service.host, home, token, _PLUGIN_WITHIN_S if workspace else _REDIALS_WITHIN_S)
+        app.state.changes = service.changes
         failure: Exception | None = None
         try:
             async with anyio.create_task_group() as tasks:
                 service.tasks = tasks
+                service.changes.start(tasks)
                 tasks.start_soon(supervisor.run)
                 for session in log.reader.unsettled():
                     tasks.start_soon(follow_earlier, supervisor, service.host, session)

@@ -22,7 +22,7 @@ from machines.vocabulary import (
     Text,
     Wait,
 )
-from machines.work import GoalPhase, Running
+from machines.work import FileChange, GoalPhase, Running
 
 # Of the policy's other models, with None for one that the host lacks. The actor adds them.
 Windows = dict[Model, Capacity | None]
@@ -381,6 +381,17 @@ class EarlierChanged(Input, tag="earlier.changed", kw_only=True):
     """Of the chain that this session's task is held for."""
 
     standing: Standing
+
+
+class FilesMeasured(Input, tag="files.measured", kw_only=True):
+    """What one stretch of work has changed in the directory. Nothing is decided from it."""
+
+    since: int  # when the stretch began. A later measurement of it takes the place of this one.
+    files: tuple[FileChange, ...] = ()
+    in_git: bool = True
+    partial: bool = False
+    shared: bool = False  # another chain worked there too
+    so_far: bool = False
 
 
 class Inherited(Input, tag="session.inherited", kw_only=True):

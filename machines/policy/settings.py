@@ -233,6 +233,7 @@ class Alerts(Struct, frozen=True, kw_only=True):
     waiting_after_s: Annotated[Seconds, about("How long a session waits on you before it says so")] = 300
     silent_tool_s: Annotated[Seconds, about("How long a tool runs with no result before the alert")] = 3600
     host_down_after_s: Annotated[Seconds, about("How long the host is down, with work waiting, before the alert")] = 120
+    on_end: Annotated[bool, about("Also alert when a chain ends with its work done")] = False
     attempts: Annotated[Count, about("Tries for each alert; the wait between them triples from 10 s")] = 6
 
 

@@ -70,6 +70,7 @@ working = _where(lambda state: state.working)
 has_gate = _where(lambda state: state.abilities.gate)
 start_was_ours = _where(lambda state: state.turn.watched)
 outcome_is_news = _where(outcome.is_news)
+end_is_news = _where(outcome.end_is_news)
 
 # Timers
 retry_due = _due(owed.retry_time)

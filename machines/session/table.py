@@ -242,6 +242,7 @@ TABLE = [
     Row(AT_REST, [i.Rejoined], [g.background_died], None, [background.lose_with_host]),
     Row(AT_REST, [i.Woke], [g.background_overdue], None, [background.give_up_wait]),
     Row(AT_REST, [THEN], [g.outcome_is_news], None, [tell("outcome", alert=True)]),
+    Row(AT_REST, [THEN], [g.end_is_news], None, [tell("end", alert=True)]),
 
     # Our own troubles
     Row(ANY, [i.EffectFailed], [g.alert_has_tries_left], None, [stopping.postpone_alert]),

@@ -36,6 +36,7 @@ async def test_a_subagents_calls_count_once_whether_or_not_we_were_there(world):
     session = await start(world, call)
     await world.seen.next(session, Spent)
     await world.seen.ended(session)
+    assert len(world.seen.first_tools[session]) == 1
     await world.leave()
     release.set()
     await turns_end(world, session, 2)

@@ -1,6 +1,7 @@
 """What a chain costs, with all that works for it, and the budgets that stop it."""
 
 import json
+import subprocess
 import uuid
 from datetime import date, datetime, time
 
@@ -8,6 +9,7 @@ import pytest
 
 from machines.events import decisions as d
 from machines.events import inputs as i
+from tests.alert_server import AlertServer
 from tests.e2e.product import QUICK, Product
 from tests.e2e.scenes import held
 from tests.lab import until
@@ -19,6 +21,7 @@ FLASH, BACKUP = "deepseek-official/deepseek-flash", "backup/backup-1"
 # An uncached token costs $0.0001, so a call of 10,000 costs $1.
 PRICED = QUICK + f'[prices."{FLASH}"]\ninput = 100\ncache_read = 10\ncache_write = 200\noutput = 0\n'
 DOLLAR = 10_000
+COMMIT = "git -c user.name=test -c user.email=test@example.invalid commit -qm work"
 
 
 @pytest.fixture(scope="module")
@@ -56,6 +59,26 @@ def parts_of(chain, *keys):
     return {part["purpose"]: tuple(part[key] for key in keys) for part in chain["cost"]["parts"]}
 
 
+def repository(product):
+    """With a file that was changed before the chain began."""
+    (path := product.lab.root / uuid.uuid4().hex).mkdir()
+    subprocess.run(
+        f"git init -q; seq 5 | tee a > b; git add .; {COMMIT}; echo mine | tee -a a >> b",
+        shell=True,
+        cwd=path,
+        check=True,
+    )
+    return path
+
+
+def start_in(product, directory, *replies):
+    return product.start(script(product, *replies), directory=str(directory), permission="danger-full-access")
+
+
+def files_of(product, session):
+    return {file["path"]: (file["added"], file["removed"]) for file in chain_of(product, session)["changes"]["files"]}
+
+
 def waits(product, session):
     return product.api("GET", f"/api/sessions/{session}/wait").json()
 
@@ -86,6 +109,7 @@ def test_the_report_has_the_answer_the_todos_and_the_cost_everywhere_and_redacts
             str(product.lab.work),
             f"${chain['cost']['usd']:.2f}",
             "6,000 cache",
+            "not in git",
         ):
             assert part in text
 
@@ -94,6 +118,28 @@ def test_the_report_has_the_answer_the_todos_and_the_cost_everywhere_and_redacts
     commands = (("report", "--redact"), ("report", "--redact", "--json"), ("export", session, "--redact"))
     for text in (*(product.cli(*each).stdout for each in commands), product.api("GET", "/api/report?redact=true").text):
         assert "[redacted]" in text and "WORD" not in text and str(product.lab.work) not in text
+
+
+def test_the_files_are_those_that_the_chain_changed_and_its_end_alerts_once(product):
+    project = repository(product)
+    work = bash(f"echo theirs >> a; seq 3 > new-WORD; git add new-WORD; {COMMIT}")
+    with AlertServer() as alerts:
+        product.configure(f'{QUICK}[alerts]\non_end = true\nurls = ["{alerts.url}"]\n')
+        session = start_in(product, project, work, Reply("Overloaded", status=529), Reply("Done"), bash("sed -i 1d a"))
+        waits(product, session)
+        product.rests(session)
+        (alert,) = alerts.received
+        assert "The work has ended: finished." in alert["message"]
+        (project / "a").write_text("mine\n" * 9)
+        assert files_of(product, session) == {"new-WORD": (3, 0), "a": (1, 0)}
+        product.lab.prompt(session, "One more thing.")
+        product.turn_ends(session, 3)
+        waits(product, session)
+        until(lambda: len(alerts.received) == 2, "the second end")
+    for text in (product.cli("report").stdout, product.api("GET", "/report").text):
+        assert "2 files changed, +4 -1" in text and "a | +1 -1" in text
+    for command in (("report", "--redact"), ("export", session, "--redact")):
+        assert "WORD" not in product.cli(*command).stdout
 
 
 def test_each_model_has_its_own_price_and_an_unknown_one_is_not_zero(product):
@@ -176,14 +222,16 @@ def test_a_money_budget_on_a_model_with_no_price_stops_before_its_first_call(pro
 def test_what_ran_unwatched_counts_once_and_the_days_budget_outlasts_a_restart(product):
     product.configure(PRICED)
     midnight = int(datetime.combine(date.today(), time()).timestamp() * 1000)
-    thinking, release = held(bash("true", input_tokens=DOLLAR))
+    thinking, release = held(bash("echo theirs >> a", input_tokens=DOLLAR))
     child = script(product, bash("true", input_tokens=DOLLAR), thinking, says("Found"))
-    session = product.start(script(product, delegates(child), says("Waiting"), says("Done")))
+    project = repository(product)
+    session = start_in(product, project, delegates(child), says("Waiting"), says("Done"))
     until(lambda: len(product.model.requests(marker=child)) == 2 and product.events(session, i.TurnEnded), "the child")
     product.kill()
     release.set()
     product.turn_ends(session, 2)
     assert parts_of(chain_of(product, session), "calls")["subagent"] == (1,)
+    (project / "later").write_text("mine")
     for _ in range(2):
         product.run()
         assert waits(product, session)["answer"] == "Done"
@@ -191,6 +239,7 @@ def test_what_ran_unwatched_counts_once_and_the_days_budget_outlasts_a_restart(p
         today = product.api("GET", f"/api/report?since={midnight}").json()["cost"]["known_usd"]
         product.kill()
     assert chain_of(product, session)["answer"] == "Done"  # with no supervisor
+    assert files_of(product, session) == {"a": (1, 0)} and not list(product.home.baselines.iterdir())
 
     product.run().configure(PRICED + f"[budget]\nday_usd = {today + 1.5}\n")
     spender = spends_for_ever(product)

@@ -2,6 +2,7 @@
 
 import uuid
 
+from machines.events.inputs import FilesMeasured
 from tests.replays.stage import scene
 from watchkeeper.demo.model import Reply, ToolCall, bash
 
@@ -12,4 +13,11 @@ def subagent_spends_the_money_budget_and_is_stopped(stage):
     stage.model.script(lambda _: bash(f"echo {uuid.uuid4()}", input_tokens=80_000), marker=search, repeat=True)
     stage.begin(Reply(tools=[ToolCall("subagent", {"description": "Search", "prompt": search})]), Reply("Searching."))
     stage.reaches("stopped")
+    stage.rests()
+
+
+@scene(alerts={"on_end": True})
+def end_of_the_work_alerts_when_asked_for(stage):
+    stage.begin(bash("true", "Run the tests"), Reply("They pass."))
+    stage.logs(FilesMeasured)
     stage.rests()

@@ -299,6 +299,7 @@ class Dsh:
             if arguments.get("justification") != "CANCELLED":
                 outcome = yield from self._wait_on_person(session, "allowed-once", toolName=name, calls=[arguments])
             session.append("approval/decided", {"id": session.approval, "outcome": outcome})
+        yield from self.plugin.before_tools(session)
         if name == "ask_user_question":
             return json.dumps((yield from self._wait_on_person(session, {"answers": []}, **arguments)))
         elif name == "todo_write":

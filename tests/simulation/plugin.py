@@ -35,7 +35,7 @@ class Plugin(Operations):
         self._first_pushed, self._batches = {}, {}
         self._questions, self._overdue = {}, set()
         self._missed = None
-        self._running = {}
+        self._running, self._announced = {}, {}
 
     # The connection
 
@@ -220,6 +220,17 @@ class Plugin(Operations):
             self._missed = self._missed or {"since": self.dsh.agenda.now(), "steps": 0}
             self._missed["steps"] += 1
         return False
+
+    def before_tools(self, session):
+        if (
+            self.socket
+            and not self._overdue
+            and not session.subagent
+            and self._announced.get(session.id) != session.turn
+        ):
+            self._announced[session.id] = session.turn
+            self._drain(session.id)
+            yield from self._answer_to(session, "beforeTools", {"session": session.id, "time": self.dsh.agenda.now()})
 
     def _ask(self, session, step, by_person):
         session.flush()

@@ -10,8 +10,10 @@ import shutil
 import subprocess
 import tempfile
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Protocol
 
 from msgspec import Struct
 
@@ -20,6 +22,8 @@ _PLAIN_SETTINGS = (
 )
 _INHERITED = ("GIT_CONFIG_GLOBAL", "GIT_CONFIG_NOSYSTEM", "GIT_CEILING_DIRECTORIES")
 _LARGEST_COPY = 256 * 2**20
+_LARGEST_FILE = 8 * 2**20
+_MOST_UNCOMMITTED = 20_000
 _UNDER_WAY = {
     "rebase-merge": "rebase",
     "rebase-apply": "rebase",
@@ -32,6 +36,11 @@ _UNDER_WAY = {
 _COMPARING = ("-z", "--no-renames", "--ignore-submodules=dirty")
 
 GIT_FAILED = (OSError, subprocess.SubprocessError)
+
+
+class _Git(Protocol):
+    def __call__(self, *arguments: str, given: str = "") -> list[str]:
+        """The fields of its output."""
 
 
 class Comparison(Struct, frozen=True):
@@ -62,19 +71,10 @@ class Repository:
 
     def compare(self, since: int) -> Comparison:
         """The directory's files against the last commit, and against the one that was checked out at `since` (ms)."""
-        before = f"@{since // 1000 - 1} +0000"
-        start = self._resolve(f"HEAD@{{{before}}}") or self.commit
-        with tempfile.TemporaryDirectory(prefix="watchkeeper-git-") as scratch:
-            environ = self._stand_in(Path(scratch))
-
-            def fields(*arguments: str) -> list[str]:
-                return list(filter(None, self._git(*arguments, environ=environ).split("\0")))
-
-            # The reflog may be missing, or begin later. Then the dates of the commits tell.
-            base = fields("rev-list", "-1", "--first-parent", f"--before={before}", start, "--") if start else []
-            base = base or fields("hash-object", "-t", "tree", "--stdin")
+        with self._scratch() as fields:
+            base = self._checked_out(since, fields)
             status = fields("status", "--porcelain", "-unormal", "--ignored=matching", *_COMPARING, "--", ".")
-            diff = fields("diff", "--name-status", *_COMPARING, *base, "--", ".")
+            diff = fields("diff", "--name-status", *_COMPARING, base, "--", ".")
             tracked = fields("ls-files", "-z")
         return Comparison(
             tracked=frozenset(self._directory / path for path in tracked),
@@ -82,6 +82,70 @@ class Repository:
             uncommitted=tuple((line[:2], self._top / line[3:]) for line in status if line[:2] != "!!"),
             differing=tuple((letter, self._top / path) for letter, path in zip(diff[::2], diff[1::2], strict=True)),
         )
+
+    def ignores_directory(self) -> bool:
+        if self._directory == self._top:
+            return False
+        with self._scratch() as git:
+            listed = git("status", "--porcelain", "-unormal", "--ignored=matching", *_COMPARING, "--", ".")
+        return any(line[:2] == "!!" and self._directory.is_relative_to(self._top / line[3:]) for line in listed)
+
+    def snapshot(self, store: Path, *, leave_out: Path, undo: tuple[int, Callable[[Path], bool]] | None = None) -> str:
+        """The id of a tree of the files as they are, but for those ignored. What the repository lacks goes to `store`.
+
+        `undo` is a time, and which files are to be taken as they were in the commit that was checked out then.
+        """
+        with self._scratch(store) as git:
+            # `git add` would look into submodules.
+            listed = (line[3:] for line in git("status", "--porcelain", "-uall", *_COMPARING, "--", "."))
+            names = [name for name in listed if not (self._top / name).is_relative_to(leave_out)]
+            if len(names) > _MOST_UNCOMMITTED:
+                raise OSError(f"{self._directory} has too many files that are neither committed nor ignored.")
+            at_top, large = ("-C", str(self._top)), {name: _if_large(self._top / name) for name in names}
+            small = "".join(f"{name}\0" for name in names if not large[name])
+            git(*at_top, "update-index", "--add", "--remove", "--replace", "-z", "--stdin", given=small)
+            for name in filter(large.get, names):
+                (blob,) = git("hash-object", "-w", "--stdin", given=large[name])
+                git(*at_top, "update-index", "--add", "--replace", "--cacheinfo", "100644", blob, name)
+            if undo:
+                since, is_undone = undo
+                base = self._checked_out(since, git)
+                differing = git("diff-index", "--cached", "--name-only", *_COMPARING, base, "--", ".")
+                if undone := "\0".join(name for name in differing if is_undone(self._top / name)):
+                    from_input = ("--pathspec-from-file=-", "--pathspec-file-nul")
+                    git(*at_top, "--literal-pathspecs", "reset", "-q", *from_input, base, given=undone)
+            return git("write-tree", "--missing-ok")[0]
+
+    def lines_changed(self, store: Path, before: str, after: str) -> list[tuple[str, int | None, int | None]]:
+        """Between two snapshots: each file's path from the directory, and the lines added and removed in a text."""
+        with self._scratch(store) as git:
+            rows = git("diff-tree", "-r", "--numstat", "--relative", *_COMPARING, before, after)
+        return [
+            (name, None, None) if added == "-" else (name, int(added), int(removed))
+            for added, removed, name in (row.split("\t", 2) for row in rows)
+        ]
+
+    def _checked_out(self, at: int, git: _Git) -> str:
+        """The commit, or the empty tree."""
+        before = f"@{at // 1000 - 1} +0000"
+        start = self._resolve(f"HEAD@{{{before}}}") or self.commit
+        # The reflog may be missing, or begin later. Then the dates of the commits tell.
+        base = git("rev-list", "-1", "--first-parent", f"--before={before}", start, "--") if start else []
+        return (base or git("hash-object", "-t", "tree", "--stdin"))[0]
+
+    @contextmanager
+    def _scratch(self, store: Path | None = None) -> Iterator[_Git]:
+        with tempfile.TemporaryDirectory(prefix="watchkeeper-git-") as scratch:
+            environ = self._stand_in(Path(scratch))
+            if store:
+                (store / "info").mkdir(mode=0o700, parents=True, exist_ok=True)
+                (store / "info/alternates").write_bytes(os.fsencode(environ["GIT_OBJECT_DIRECTORY"]) + b"\n")
+                environ["GIT_OBJECT_DIRECTORY"] = str(store)
+
+            def git(*arguments: str, given: str = "") -> list[str]:
+                return list(filter(None, self._git(*arguments, environ=environ, given=given).split("\0")))
+
+            yield git
 
     def _stand_in(self, scratch: Path) -> dict[str, str]:
         """Make the scratch repository, and return the environment in which git uses it."""
@@ -112,7 +176,9 @@ class Repository:
     def _resolve(self, name: str) -> str:
         return self._git("rev-parse", "-q", "--verify", name, check=False)
 
-    def _git(self, *arguments: str, check: bool = True, environ: Mapping[str, str] | None = None) -> str:
+    def _git(
+        self, *arguments: str, check: bool = True, environ: Mapping[str, str] | None = None, given: str = ""
+    ) -> str:
         # An entry of PATH that is relative, or inside the project, is the agent's to fill.
         places = [place for place in map(Path, os.get_exec_path()) if place.is_absolute()]
         outside = [place for place in places if not place.resolve().is_relative_to(self._directory)]
@@ -122,10 +188,18 @@ class Repository:
         done = subprocess.run(
             [program, "--no-pager", "-C", self._directory, *arguments],
             env=environ or self._environ,
-            stdin=subprocess.DEVNULL,
+            input=os.fsencode(given),
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
             timeout=max(0, self._deadline - time.monotonic()),
             check=check,
         )
         return os.fsdecode(done.stdout).removesuffix("\n")
+
+
+def _if_large(path: Path) -> str:
+    """What stands for a file that is too large to copy. Git takes it for binary."""
+    with suppress(OSError):
+        if (stat := path.lstat()).st_size > _LARGEST_FILE:
+            return f"\0{stat.st_size} {stat.st_mtime_ns}"
+    return ""

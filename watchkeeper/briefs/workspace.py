@@ -59,19 +59,19 @@ def read_workspace(
     for path in filter(wanted, changes):
         # Moving a directory touches none of its files.
         moved_with = path.parents[: len(path.parts) - len(directory.parts) - 1] if changes[path] == "added" else ()
-        if (at := max(map(_last_touched, (path, *moved_with)))) >= since:
+        if (at := max(map(last_touched, (path, *moved_with)))) >= since:
             times[path] = at
     for path in islice(walk.fresh(directory), max(0, MOST_FILES - len(times))):
         # A file that was only taken out of the index is still there.
         changes[path] = "changed" if path in changes else "added" if git and not walk.is_apart(path) else "written"
-        times[path] = _last_touched(path)
+        times[path] = last_touched(path)
     files = sorted(times, key=lambda path: (walk.is_apart(path), -times[path], path))
     uncommitted = list(islice(((code, path) for code, path in known.uncommitted if wanted(path)), MOST_FILES))
     cut_short |= walk.cut_short or len(known.differing) > _MOST_DIFFERING
     return Workspace(
-        directory=_readable(str(directory)),
+        directory=readable(str(directory)),
         in_git=repository is not None,
-        branch=_readable(repository.branch) if repository else "",
+        branch=readable(repository.branch) if repository else "",
         commit=repository.commit if repository else "",
         under_way=repository.under_way if repository else "",
         uncommitted=tuple(Uncommitted(_name(path, directory), code) for code, path in uncommitted),
@@ -104,7 +104,7 @@ class _Walk:
                 yield Path(entry.path)
         for directory in generated:
             sample = islice(self._entries(directory), _MOST_IN_GENERATED)
-            if _last_touched(directory) >= self._since or any(map(self._is_fresh, sample)):
+            if last_touched(directory) >= self._since or any(map(self._is_fresh, sample)):
                 yield directory
 
     def _entries(self, top: Path, generated: list[Path] | None = None) -> Iterator[os.DirEntry[str]]:
@@ -153,7 +153,7 @@ def _touched(stat: os.stat_result) -> int:
     return max(modified, stat.st_ctime_ns) // 1_000_000
 
 
-def _last_touched(path: Path) -> int:
+def last_touched(path: Path) -> int:
     """A file that is gone went no later than the last change to the directory that held it."""
     for place in (path, *path.parents):
         with suppress(OSError, ValueError):
@@ -163,8 +163,8 @@ def _last_touched(path: Path) -> int:
 
 def _name(path: Path, directory: Path) -> str:
     is_directory = os.path.isdir(path) and not os.path.islink(path)  # noqa: PTH112, PTH114 - these never raise
-    return _readable(path.relative_to(directory).as_posix()) + "/" * is_directory
+    return readable(path.relative_to(directory).as_posix()) + "/" * is_directory
 
 
-def _readable(name: str) -> str:
+def readable(name: str) -> str:
     return os.fsencode(name).decode(errors="backslashreplace")

@@ -20,6 +20,7 @@ from watchkeeper.cli.output import (
 from watchkeeper.cli.status import need_text
 from watchkeeper.config import ConfigError, load_config
 from watchkeeper.explain.cost import cost_text, part_text
+from watchkeeper.explain.files import changes_text, file_text
 from watchkeeper.explain.gaps import Gap
 from watchkeeper.explain.phrases import count, duration, excerpt, short_id
 from watchkeeper.explain.report import ChainReport, Report, report_of
@@ -110,11 +111,13 @@ def _chain(chain: ChainReport) -> Iterator[str]:
 
 
 def _details(chain: ChainReport) -> dict[str, list[str]]:
+    changes = chain.changes
     answer = [line for whole in (chain.answer or "").splitlines() for line in textwrap.wrap(whole, _WIDTH)]
     return {
         "In": [chain.directory] if chain.directory else [],
         "Answer": _first(answer, "line"),
         "To do": _first([f"[ ] {excerpt(todo, _WIDTH)}" for todo in chain.todos], "to-do"),
+        "Files": [changes_text(changes), *_first(list(map(file_text, changes.files)), "file")] if changes else [],
         "Cost": [cost_text(chain.cost), *map(part_text, chain.cost.parts)] if chain.cost.parts else [],
     }
 

@@ -14,7 +14,7 @@ from machines.events import system as s
 from machines.events.codec import KINDS, kind_of
 from machines.failures.classes import Failure
 from machines.vocabulary import OUR_PREFIX, Event, LoopReason
-from watchkeeper.explain import checks, cost, outcomes, requests
+from watchkeeper.explain import checks, cost, files, outcomes, requests
 from watchkeeper.explain.actions import ACTIONS
 from watchkeeper.explain.phrases import duration, excerpt, fullness, short_id
 from watchkeeper.explain.reasons import reason_text
@@ -71,6 +71,7 @@ _NEWS = {
     "host-down": N_("{host}'s outage"),
     "handed-off": N_("the handoff"),
     "inherited": N_("the handoff that led here"),
+    "end": N_("the end of the work"),
     "outcome": N_("the work that is not done"),
 }
 _AUTHORS = {
@@ -390,6 +391,7 @@ _ROUTINE: dict[type[Event], Callable[[Any, Say], str]] = {
     i.StepAsked: _step_asked,
     i.StepFinished: _step_finished,
     i.SubagentAsked: lambda _, t: t("A subagent is about to take a step."),
+    i.FilesMeasured: files.measured_sentence,
     i.Spent: cost.spent_sentence,
     i.MessageRead: lambda e, t: t("The model read message {0}.", short_message(e.message)),
     i.MessageRemoved: lambda e, t: t("You removed message {0} from the inbox.", short_message(e.message)),

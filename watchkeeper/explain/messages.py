@@ -13,7 +13,7 @@ from machines.turn import Asking
 from machines.vocabulary import Carried, News, Resume
 from watchkeeper.explain.actions import ACTIONS
 from watchkeeper.explain.checks import for_model
-from watchkeeper.explain.outcomes import shortfall_notice
+from watchkeeper.explain.outcomes import outcome_of, shortfall_notice
 from watchkeeper.explain.phrases import duration, short_id
 from watchkeeper.explain.reasons import reason_text
 from watchkeeper.explain.requests import alert_text, open_in
@@ -96,6 +96,9 @@ class Messages:
                 return template.format(span=duration(state.policy.alerts.silent_tool_s, say))
             case "outcome":
                 return shortfall_notice(state, say)
+            case "end":
+                template = say("The work has ended: {outcome}. For its answer, changes and cost, run: {command}")
+                return template.format(outcome=say(outcome_of(state)), command="watchkeeper report")
             case "handed-off":
                 return _handed_off(state, say)
             case "inherited":

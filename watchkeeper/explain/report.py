@@ -17,6 +17,7 @@ from machines.usage import Prices
 from machines.vocabulary import Event
 from watchkeeper.explain.activity import Entry, Narrator
 from watchkeeper.explain.cost import Cost, cost_of
+from watchkeeper.explain.files import Changes, changes_of
 from watchkeeper.explain.gaps import Gap, gaps_since
 from watchkeeper.explain.results import last_answer, open_todos
 from watchkeeper.explain.status import Status, status_of
@@ -58,6 +59,7 @@ class ChainReport(Struct, frozen=True, kw_only=True):
     directory: str
     answer: str | None
     todos: tuple[str, ...]
+    changes: Changes | None  # None if it ran no tool, or nothing was recorded
     cost: Cost
     worked_ms: int = 0
     waited_to_retry_ms: int = 0
@@ -109,6 +111,10 @@ def report_of(
             calls[live_end].append(some)
             figures[live_end].update(prompt_tokens=some.usage.prompt, output_tokens=some.usage.output)
             figures[live_end].update(steps=some.number if some.purpose == "step" else 0)
+    measured: defaultdict[str | None, list[i.FilesMeasured]] = defaultdict(list)
+    for record in reader.records(kinds=[i.FilesMeasured], since=since, until=now):
+        assert isinstance(record.event, i.FilesMeasured)
+        measured[live_ends.get(record.session)].append(record.event)
     chains = []
     for session, tally in figures.items():
         if (state := shown(reader.state(session))) is None:
@@ -124,6 +130,7 @@ def report_of(
                 directory=state.directory,
                 answer=shown(last_answer(reader, state)),
                 todos=shown(open_todos(reader, state)),
+                changes=shown(changes_of(measured[session])),
                 cost=cost_of(calls[session], prices),
                 **tally,
             )

@@ -15,6 +15,7 @@ from eventstore.forgetting import Steps
 from eventstore.log import Log, StorageError
 from eventstore.reader import Reader, SessionRow
 from machines.events.inputs import NoteWritten
+from watchkeeper.changes.baseline import left_in
 from watchkeeper.errors import UserError
 from watchkeeper.explain.status import status_of
 from watchkeeper.home import Home
@@ -113,6 +114,9 @@ def _delete_files(reader: Reader, home: Home, leftovers: set[str], older_than_ms
     try:
         for path in list(_unwanted_files(reader, home, leftovers, older_than_ms)):
             path.unlink(missing_ok=True)
+        for baseline in left_in(home):  # that a run did not live to measure
+            if baseline.root in leftovers:
+                baseline.discard(home)
     except OSError as error:
         raise StorageError(f"Cannot delete {error.filename}: {error.strerror}.") from error
 

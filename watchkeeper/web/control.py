@@ -177,6 +177,8 @@ async def wait(request: Request) -> Response:
         tasks.start_soon(_until_hung_up, request, tasks.cancel_scope)
         result = await chain.end(None if timeout_ms is None else int(timeout_ms) / 1000)
         tasks.cancel_scope.cancel()
+    if result:
+        await request.app.state.changes.logged(chain.state)
     row = msgspec.structs.asdict(status_of(chain.state, supervisor_of(request).now()))
     answer = last_answer(supervisor_of(request).log.reader, chain.state)
     return json_response(row | {"result": result or "timeout", "answer": answer})

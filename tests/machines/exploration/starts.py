@@ -17,11 +17,11 @@ OTHER = "main/other"
 _RULES = ("quota", "malformed-history", "bad-image", "context", "stalled", "interrupted", "rate-limit", "server")
 
 
-def _policy(**handoff):
+def _policy(on_end=False, **handoff):
     """Every cap is low enough to be reached."""
     limits = {"max_resumes": 2, "max_handoffs": 2, "switch_after": 2, "jitter": 0, "cooldown_s": 0}
     handoff = {"brief_attempts": 2, "max_without_progress": 1, **handoff}
-    chosen = policy(handoff, {"tokens": BUDGET}, {"attempts": 2}, fallback_models=(OTHER,), **limits)
+    chosen = policy(handoff, {"tokens": BUDGET}, {"attempts": 2, "on_end": on_end}, fallback_models=(OTHER,), **limits)
     chosen = replace(chosen, brake=Brake(idle_rounds=1), checks=Checks(rounds=1))
     return replace(chosen, default_rules=tuple(rule for rule in DEFAULT_RULES if rule.name in _RULES))
 
@@ -95,7 +95,7 @@ STARTS = {
     "a check that fell due last night": lambda: _with_check(
         *_A_TURN[:-1], moves.the_supervisor_dies, moves.the_turn_completes, moves.the_supervisor_is_down_all_night
     ),
-    "a host with no gate": lambda: _world(abilities=Abilities(gate=False)),
+    "a host with no gate, and the end alert": lambda: _world(_policy(on_end=True), abilities=Abilities(gate=False)),
     "a host with only a gate": lambda: _successor(abilities=_ONLY_A_GATE),
     "a provider that never answers": lambda: _world(broken="provider"),
     "a host that refuses every effect": lambda: _world(broken="host"),

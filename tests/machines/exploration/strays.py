@@ -61,6 +61,7 @@ _OTHERS = (
     i.RequestOpened(at=0, request=REQUEST),
     i.RequestClosed(at=0, request=REQUEST.id, how="withdrawn"),
     i.AnswerGiven(at=0, request=REQUEST.id, reply=Reply(verdict="answer")),
+    i.FilesMeasured(at=0, since=0),
     i.TodosWritten(at=0, open=1),
     i.GoalChanged(at=0, phase="blocked"),
     i.TaskGiven(at=0, text="Task"),

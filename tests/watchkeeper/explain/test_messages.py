@@ -46,6 +46,7 @@ def test_notices_and_alerts_are_in_the_conversations_language(log, title, chines
         "inherited": heir.state,
         "host-down": heir.state,
         "loop": heir.state,
+        "end": heir.state,
         "silent-tool": heir.state,
         "outcome": Story.begin(log, "left", title).turn().give(i.TodosWritten, open=2).end().state,
     }

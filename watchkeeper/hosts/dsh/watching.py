@@ -12,7 +12,7 @@ from anyio.abc import TaskGroup
 
 from actors.clock import now_ms
 from actors.host import HostError, HostUnavailable, Watcher
-from machines.events.inputs import Observation, StepAsked, SubagentAsked
+from machines.events.inputs import Observation, StepAsked, StepFinished, SubagentAsked
 from watchkeeper.hosts.dsh.catch_up import Past, catch_up, introduce_again
 from watchkeeper.hosts.dsh.events import SessionEvent
 from watchkeeper.hosts.dsh.gauge import Gauge
@@ -49,6 +49,11 @@ class _SubagentStep(Wire, frozen=True):
     model: str | None = None
 
 
+class _FirstTool(Wire, frozen=True):
+    session: str
+    time: int
+
+
 class _Spent(Wire, frozen=True):
     session: str
     call: Call
@@ -59,7 +64,7 @@ class _Missed(Wire, frozen=True):
     steps: int
 
 
-_Item = _Events | RequestNews | Call | tuple[int | None, _Step | _SubagentStep] | anyio.Event
+_Item = _Events | RequestNews | Call | tuple[int | None, _Step | _SubagentStep | _FirstTool] | anyio.Event
 
 
 class Watching:
@@ -124,6 +129,9 @@ class Watching:
                 step: _Step | _SubagentStep
                 step = msgspec.json.decode(frame.args, type=_Step if frame.op == "gate" else _SubagentStep)
                 self._lane(step.session, tasks).append((frame.id, step))
+            case "beforeTools":
+                tool = msgspec.json.decode(frame.args, type=_FirstTool)
+                self._lane(tool.session, tasks).append((frame.id, tool))
             case "missed":
                 missed = msgspec.json.decode(frame.args, type=_Missed)
                 self._watcher.missed(missed.since, missed.steps)
@@ -180,7 +188,11 @@ class Watching:
                 item.set()
             case Call():
                 await self._report(session, translator.count(item))
-            case (call_id, step):
+            case (call_id, _FirstTool(time=at)):
+                await self._watcher.before_tools(session, at)
+                with suppress(HostUnavailable):
+                    await self.link.answer(call_id, True)
+            case (call_id, _Step() | _SubagentStep() as step):
                 question: StepAsked | SubagentAsked
                 if isinstance(step, _Step):
                     translator.gauge = step
@@ -207,6 +219,8 @@ class Watching:
         else:
             translator, missed = catch_up(past, cursor, self._since, now_ms())
         await self._report(session, missed)
+        if first := next((each for each in missed if isinstance(each, StepFinished) and each.tools), None):
+            await self._watcher.before_tools(session, first.at)
         self._translators[session] = translator
         if past.successor:  # a restored log may not know it
             self._lane(past.successor, tasks)

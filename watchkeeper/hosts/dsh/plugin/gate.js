@@ -19,6 +19,10 @@ export class Gate {
     Object.assign(this, { dsh, link, feed, retired, notices })
   }
 
+  get asking() {
+    return Boolean(this.link.endpoint) && !this.#overdue
+  }
+
   reportMissed() {
     if (!this.#missed || !this.link.endpoint) return
     this.link.tell('missed', this.#missed)
@@ -29,7 +33,7 @@ export class Gate {
     const { agent, messages, signal } = step
     if (isSubagent(agent.session)) return (await this.#holdsSubagent(step)) ? { kind: 'reject' } : next()
     const byPerson = messages.some(isFromPerson)
-    const asking = this.link.endpoint && !this.#overdue
+    const { asking } = this
     // DSH saves the session before every step. Doing that now hides the supervisor's time behind it.
     const [{ value: verdict } = {}] = await Promise.allSettled(
       asking ? [this.#ask(step, byPerson), this.dsh.sessions.flush(agent.session)] : [],
@@ -56,7 +60,7 @@ export class Gate {
   }
 
   async #holdsSubagent({ agent, signal }) {
-    if (!this.link.endpoint || this.#overdue) return false
+    if (!this.asking) return false
     const question = { session: this.feed.spending.payer(agent.session), time: Date.now() }
     if (agent.options.model) question.model = modelName(agent.options)
     return (await this.#answerTo('subagentGate', question, signal)) === true

@@ -26,6 +26,7 @@ import { sessionOps } from './sessions.js'
 import { Spending } from './spending.js'
 import { Stops } from './stops.js'
 import { supplyThinking } from './thinking.js'
+import { announceTools } from './tools.js'
 import { Unwatched } from './unwatched.js'
 
 export const name = 'watchkeeper'
@@ -106,6 +107,7 @@ export function apply(ctx, config) {
   // Ahead of DSH's automatic compaction, which listens to the same event.
   ctx.on('agent/pre-step', (step, next) => gate.beforeStep(step, next), { prepend: true })
   requests.listen(ctx)
+  ctx.on('tools/execute', announceTools(dsh, feed, gate, link), { prepend: true })
   passOnWhatRuns(ctx, dsh, retired)
   const keyChanges = ['credentials/reference-updated', 'credentials/record-updated']
   for (const change of ['llm/adapters-updated', 'settings/document-updated', ...keyChanges])

@@ -1,0 +1,1 @@
+"""What a chain changes in its directory."""
