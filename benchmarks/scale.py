@@ -66,7 +66,13 @@ def scale():
             rows.append(_compare(f"`{line}`", 5, partial(_command, arguments), *homes))
         clients = [stack.enter_context(attached(home))[1] for home in homes]
         pages = ("/", "/?q=shown", "/?state=stopped", "/report", "/sessions/SESSION", "/activity", "/rules")
-        for page in (*pages, "/activity?topic=stops", "/sessions/SESSION/export", "/api/sessions/SESSION"):
+        for page in (
+            *pages,
+            "/activity?topic=stops",
+            "/sessions/SESSION/export",
+            "/api/sessions/SESSION",
+            "/api/report",
+        ):
             path = page.replace("SESSION", names["SESSION"])
             rows.append(_compare(f"`GET {page}`", 15, partial(_page, path), *clients))
         table("Milliseconds on a small and a large log", ("", *map(_size, homes), "Ratio"), rows)

@@ -57,6 +57,8 @@ StopReason = Literal[
     "bug",
 ]
 
+BUDGET_STOPS: tuple[StopReason, ...] = ("token-budget", "time-budget", "money-budget", "day-budget", "price-unknown")
+
 LoopReason = Literal["loop", "idle-goal"]  # calls and their results repeat, or a goal's rounds call no tool
 
 # How a turn ended. "held": we cut it at a step, or keep its work for a successor. "blocked": the host cut it, unasked.
@@ -133,7 +135,7 @@ class Round(Value):
 class Resume(Value):
     """What a resumed model has to be told."""
 
-    after: str  # the failure's class, a `LoopReason`, "stop", "wait" or "check"
+    after: str  # the failure's class, a `LoopReason`, "stop", "budget", "wait" or "check"
     action: str = "continue"  # what was done about it
     open_tools: tuple[str, ...] = ()  # whose outcome is unknown
     lost_jobs: tuple[str, ...] = ()  # that died with the host while the model waited for them

@@ -195,7 +195,7 @@ class CompactionRequested(Decision, tag="compaction.requested", kw_only=True):
 class ResumeRequested(Decision, tag="resume.requested", kw_only=True):
     at: int
     message: str
-    after: FailureClass | LoopReason | Literal["stop", "wait", "check"]
+    after: FailureClass | LoopReason | Literal["stop", "budget", "wait", "check"]
     by_person: bool = False
 
 

@@ -179,6 +179,11 @@ def test_nested_subagents_briefs_and_compactions_are_counted(product):
     assert (chain["compactions"], chain["prompt_tokens"]) == (1, round(chain["cost"]["usd"] * DOLLAR))
     assert product.state(successor).meter.spent_tokens == chain["prompt_tokens"] + chain["output_tokens"]
 
+    for _ in range(2):
+        product.api("POST", "/api/import", json={"path": str(product.lab.launcher.dsh_home)}).raise_for_status()
+    del parts["brief"], parts["step"]
+    assert parts.items() <= parts_of(chain_of(product, f"{session}@imported"), "calls", "usd").items()
+
 
 @pytest.mark.parametrize(("budget", "reason"), [({"usd": 4.5}, "money-budget"), ({"tokens": 45_000}, "token-budget")])
 def test_a_subagent_is_stopped_while_it_runs(product, budget, reason):
@@ -200,6 +205,9 @@ def test_a_subagent_is_stopped_while_it_runs(product, budget, reason):
         cheaper.write_text(PRICED.replace("input = 100", "input = 1"))
         (compared,) = product.rows("replay", session, "--policy", cheaper)
         assert (compared["result"], compared["did"][0]["type"]) == ("different", "subagent.held")
+    product.cli("resume", session)
+    assert waits(product, session)["result"] == "done"
+    assert "It stopped any subagent too" in product.model.requests(session=session)[-1].user_text
 
 
 def test_a_money_budget_on_a_model_with_no_price_stops_before_its_first_call(product):

@@ -17,6 +17,7 @@ from watchkeeper.explain.phrases import count, excerpt
 from watchkeeper.home import Home
 from watchkeeper.hosts.dsh.importing import Import, Imported
 from watchkeeper.hosts.dsh.logs import LogFile, logs_in
+from watchkeeper.hosts.dsh.past_calls import Subagents
 from watchkeeper.privacy import scrubbing
 from watchkeeper.privacy.known_secrets import known_around, known_in, known_secrets
 from watchkeeper.privacy.masking import Known
@@ -101,7 +102,8 @@ def _import(path: Path) -> Iterator[Imported]:
 
 def _import_into(log: Log, files: list[LogFile], home: Home, *known: Known) -> Iterator[Imported]:
     policy = load_config(home.config).policy
-    for job in (Import(file, *known) for file in files):
+    subagents = Subagents(files)
+    for job in (Import(file, *known, subagents=subagents) for file in files):
         for batch in job.batches(policy, log.reader.state):
             log.append(batch)
         yield job.report

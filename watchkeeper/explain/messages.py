@@ -34,6 +34,8 @@ _WHAT_HAPPENED = {
     "leaked-call": "The last reply held a tool call as plain text, so it did not run. Make it again as a real call.",
     "stalled": "The last model request stopped making progress and was cancelled.",
     "unknown": "An error cut the last turn short.",
+    "budget": "A budget stopped this session, and the user has asked for it to go on. It stopped any subagent too, "
+    "which then reports that it declined its task.",
     "stop": "This session was stopped before its work was done, and the user has asked for it to go on.",
     "wait": "Your goal was put on hold while a job or subagent ran, and there is news now.",
 }

@@ -1,5 +1,6 @@
 """`watchkeeper import` while the supervisor holds the log."""
 
+from functools import partial
 from pathlib import Path
 
 import anyio
@@ -11,6 +12,7 @@ from starlette.routing import Route
 from watchkeeper.errors import UserError
 from watchkeeper.hosts.dsh.importing import Import
 from watchkeeper.hosts.dsh.logs import logs_in
+from watchkeeper.hosts.dsh.past_calls import Subagents
 from watchkeeper.privacy.known_secrets import known_around
 from watchkeeper.web.context import body_of, json_response, secrets_of, supervisor_of
 
@@ -26,8 +28,10 @@ async def import_logs(request: Request) -> Response:
     if not path.is_absolute():
         raise UserError("The path to import must be absolute.")
     reports, known = [], (secrets_of(request).known, known_around(path))
-    for file in await anyio.to_thread.run_sync(logs_in, path):
-        log = await anyio.to_thread.run_sync(Import, file, *known)
+    files = await anyio.to_thread.run_sync(logs_in, path)
+    subagents = await anyio.to_thread.run_sync(Subagents, files)
+    for file in files:
+        log = await anyio.to_thread.run_sync(partial(Import, file, *known, subagents=subagents))
         session = log.report.session
         if session and session in _importing:
             raise UserError(f"Another import is reading {session}. Try again when it has finished.")

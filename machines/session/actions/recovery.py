@@ -15,6 +15,7 @@ from machines.policy.settings import Rule
 from machines.session.actions.stopping import stop
 from machines.session.states import Recovering
 from machines.session.step import Action, Step
+from machines.vocabulary import BUDGET_STOPS
 
 _IMAGES: tuple[Images, ...] = ("largest-suspect", "suspects", "all")  # by attempt
 
@@ -66,7 +67,8 @@ def drop_retry(reason: Literal["person", "turn-started"]) -> Action:
 
 def resume(step: Step) -> None:
     judged, by_person = step.state.judged, isinstance(step.cause, i.ResumeAsked)
-    after: FailureClass | Literal["stop"] = judged.failure_class if judged else "stop"
+    spent = step.before.stop is not None and step.before.stop.reason in BUDGET_STOPS
+    after: FailureClass | Literal["stop", "budget"] = judged.failure_class if judged else "budget" if spent else "stop"
     step.emit(d.ResumeRequested(at=step.at, message=step.resume_id(), after=after, by_person=by_person))
 
 

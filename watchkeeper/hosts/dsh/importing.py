@@ -1,6 +1,7 @@
 """Puts DSH's past sessions through the machine, to show what we would have done. Nothing is ever acted on."""
 
-from collections.abc import Callable, Iterator
+import heapq
+from collections.abc import Callable, Iterable, Iterator
 from typing import Literal
 
 from msgspec import Struct
@@ -18,6 +19,7 @@ from machines.state import State
 from machines.turn import Holding
 from watchkeeper.hosts.dsh.log_observer import LogObserver
 from watchkeeper.hosts.dsh.logs import Header, LogCut, LogDamaged, LogFile
+from watchkeeper.hosts.dsh.past_calls import PastCalls, Subagents
 from watchkeeper.hosts.dsh.translate import Cursor
 from watchkeeper.privacy.masking import Known
 from watchkeeper.privacy.scrubbing import Scrubber, has_text
@@ -44,10 +46,11 @@ class Imported(Struct, kw_only=True):
 class Import:
     """One log. Making it reads the file; `batches` then gives what is to be appended."""
 
-    def __init__(self, file: LogFile, *known: Known) -> None:
+    def __init__(self, file: LogFile, *known: Known, subagents: Subagents | None = None) -> None:
         self._masked = Scrubber(redact=False, known=known)
         self.report = report = Imported(file=file.name)
         self._observer: LogObserver | None = None
+        self._past = PastCalls()
         try:
             for item in file.read():
                 if isinstance(item, Header):
@@ -57,10 +60,13 @@ class Import:
                     report.session, self._observer = item.id + IMPORTED, LogObserver(item)
                 elif self._observer:
                     self._observer.feed(item)
+                    self._past.feed(item)
         except LogCut as cut:
             report.cut = str(cut)
         except LogDamaged as damage:
             report.result, report.damage = "unreadable", str(damage)
+        if subagents and report.session:
+            self._past.calls += subagents.calls_under(report.session.removesuffix(IMPORTED))
 
     def batches(self, policy: Policy, state_of: Callable[[str], State | None]) -> Iterator[list[Commit]]:
         """Only what the stream lacks, so an import that is repeated or was interrupted adds nothing twice."""
@@ -73,7 +79,8 @@ class Import:
             return
         report.result, report.title = "unchanged", introduction.title
         done = Cursor.parse(state.cursor) if state and state.cursor else None
-        news = [group for group in observer.seen if _is_past(done, group[-1])]
+        groups = (group for group in observer.seen if _is_past(done, group[-1]))
+        news = list(_interleaved(groups, self._past.calls, done or Cursor(-1, 0, 0)))
         if not news:
             return
         report.result = "imported"
@@ -98,6 +105,18 @@ class Import:
         self.report.retries += kinds.count(d.RetryPlanned) + kinds.count(d.CompactionRequested)
         self.report.handoffs += kinds.count(d.HandoffRequested)
         self.report.stops += kinds.count(d.Stopped)
+
+
+def _interleaved(
+    groups: Iterable[list[i.Observation]], calls: list[i.Spent], place: Cursor
+) -> Iterator[list[i.Observation]]:
+    """By time, each with a cursor that covers both. A call's number is its rank among the calls."""
+    fresh: list[list[i.Observation]] = [[call] for call in sorted(calls, key=lambda call: call.at)[place.call :]]
+    for *first, last in heapq.merge(groups, fresh, key=lambda group: group[-1].at):
+        place = (
+            Cursor.parse(last.cursor)._replace(call=place.call) if last.cursor else place._replace(call=place.call + 1)
+        )
+        yield [*first, replace(last, cursor=str(place))]
 
 
 def _is_past(done: Cursor | None, observation: i.Observation) -> bool:

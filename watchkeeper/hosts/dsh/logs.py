@@ -36,6 +36,7 @@ class Header(Struct, frozen=True, rename="camel"):
     is_seeded: bool = False  # a fork, which starts with a copy of its parent's events
     delegation_depth: int = 0
     origin: Any = None
+    parent_session: str | None = None
 
     @property
     def is_subagent(self) -> bool:
@@ -70,11 +71,14 @@ class LogFile(NamedTuple):
         if not number:
             raise LogCut("it is empty")
 
-    def is_subagents(self) -> bool:
+    def header(self) -> Header | None:
         with suppress(LogCut, LogDamaged):
-            header = next(self.read())
-            return isinstance(header, Header) and header.is_subagent
-        return False
+            first = next(self.read())
+            return first if isinstance(first, Header) else None
+        return None
+
+    def is_subagents(self) -> bool:
+        return (header := self.header()) is not None and header.is_subagent
 
 
 def logs_in(path: Path) -> list[LogFile]:
