@@ -1,5 +1,7 @@
 """Clicks and keys at a person's pace while the page changes, on a night's log and with no DSH."""
 
+from contextlib import contextmanager
+
 import pytest
 from playwright.sync_api import expect
 
@@ -14,6 +16,19 @@ PACE_MS = 150
 BY_THE_PERSON = (i.ResumeAsked, i.PauseAsked, i.HandoffAsked, i.HandoffCancelAsked, i.NoteCancelAsked)
 # The second of a double click, and a click that the browser takes for a new one, as it does a second tap.
 either_click = pytest.mark.parametrize("count", [2, 1])
+# However slow the machine is, what a test does between these two calls is quick to the page.
+TIMERS = """
+const [start, cancel] = [setTimeout, clearTimeout];
+let held = null;
+window.holdTimers = () => { held = new Map() };
+window.releaseTimers = () => { for (const timer of held.values()) start(...timer); held = null };
+window.setTimeout = (...timer) => {
+  const id = held ? start(() => {}) : start(...timer);
+  held?.set(id, timer);
+  return id;
+};
+window.clearTimeout = (id) => { held?.delete(id); cancel(id) };
+"""
 
 
 def sessions(log):
@@ -38,6 +53,7 @@ def served(tmp_path_factory):
 @pytest.fixture
 def site(served, page):
     page.request.get(served.login)
+    page.add_init_script(TIMERS)
     start = served.reader.last_id()
     served.visit = lambda path: page.goto(str(served.base_url.join(path.format(**served.sessions))))
     served.asked = lambda: [type(each.event) for each in served.reader.records(after=start, kinds=BY_THE_PERSON)]
@@ -55,13 +71,26 @@ def stopped_row(page, place):
     return page.locator(f"#{row.get_attribute('id')}")
 
 
-def click_twice(page, target, count, *, changed):
-    """The second click comes when the page has answered the first, and the hand has not moved."""
-    target.click()
-    changed()
+@contextmanager
+def in_an_instant(page, target):
+    target.hover()
+    page.evaluate("holdTimers()")
+    yield
+    page.wait_for_timeout(PACE_MS)
+    page.evaluate("releaseTimers()")
+
+
+def click(page, count=1):
     page.mouse.down(click_count=count)
     page.mouse.up(click_count=count)
-    page.wait_for_timeout(PACE_MS)
+
+
+def click_twice(page, target, count, *, changed):
+    """The second click comes when the page has answered the first, and the hand has not moved."""
+    with in_an_instant(page, target):
+        click(page)
+        changed()
+        click(page, count)
 
 
 @either_click
@@ -85,24 +114,28 @@ def test_a_sessions_buttons_keep_their_places_so_a_second_click_finds_the_same_o
     assert site.asked() == [i.ResumeAsked] * 2
 
 
-@either_click
-def test_a_second_click_cancels_no_second_note(page, site, count):
-    for text in ("one", "two", "three"):
-        site.post(f"/api/sessions/{site.sessions[f'idle{count}']}/notes", json={"text": text}).raise_for_status()
-    site.visit(f"/sessions/{{idle{count}}}")
+def test_a_click_that_was_meant_for_one_note_does_not_cancel_a_newer_one(page, site):
+    notes = f"/api/sessions/{site.sessions['idle2']}/notes"
+    site.post(notes, json={"text": "one"}).raise_for_status()
+    site.visit("/sessions/{idle2}")
     cancel = button(page.locator("#note-list"), "Cancel")
-    click_twice(page, cancel.first, count, changed=lambda: expect(cancel).to_have_count(2))
-    assert site.asked() == [i.NoteCancelAsked]
+    with in_an_instant(page, cancel):
+        site.post(notes, json={"text": "two"})
+        expect(cancel).to_have_count(2)
+        click(page)
+    click_twice(page, cancel.last, 2, changed=lambda: expect(cancel).to_have_count(1))
+    assert [note["text"] for note in site.get(notes).json() if note["status"] == "cancelled"] == ["one"]
 
 
 def test_neither_a_double_click_nor_a_double_enter_passes_a_confirmation(page, site):
     site.visit("/sessions/{limited1}")
     armed = page.locator("[data-armed]:not([aria-busy])")
-    button(page, "Hand off now").dblclick(delay=PACE_MS / 2)
+    click_twice(page, button(page, "Hand off now"), 2, changed=lambda: page.wait_for_timeout(PACE_MS))
     expect(armed).to_be_visible()
     page.keyboard.press("Escape")
-    for _ in range(2):
-        page.keyboard.press("Enter", delay=PACE_MS / 2)
+    with in_an_instant(page, button(page, "Hand off now")):
+        for _ in range(2):
+            page.keyboard.press("Enter", delay=PACE_MS / 2)
     expect(armed).to_be_visible()
     assert site.posted == []
     page.keyboard.press("Enter")
@@ -114,12 +147,10 @@ def test_neither_a_double_click_nor_a_double_enter_passes_a_confirmation(page, s
 def test_a_button_that_slides_under_the_pointer_takes_no_click_until_it_has_stood_still(page, site):
     site.visit("/")
     aimed_at, following = stopped_row(page, 0), stopped_row(page, 1)
-    button(aimed_at, "Resume").hover()
-    site.post(f"/api/sessions/{aimed_at.get_attribute('id').removeprefix('need-')}/resume")
-    aimed_at.wait_for(state="detached")
-    page.mouse.down()
-    page.mouse.up()
-    page.wait_for_timeout(PACE_MS)
+    with in_an_instant(page, button(aimed_at, "Resume")):
+        site.post(f"/api/sessions/{aimed_at.get_attribute('id').removeprefix('need-')}/resume")
+        aimed_at.wait_for(state="detached")
+        click(page)
     assert site.posted == []
     button(following, "Resume").click()
     expect(following).to_have_count(0)
