@@ -73,7 +73,8 @@ def test_an_approval_is_shown_as_text_holds_once_and_a_late_one_lands_nowhere(pr
 
     assert "You approved" in product.cli("approve", first["id"].upper()).stdout
     second = asked(product, session, but=first["id"])
-    assert refusal(post(product, first, "approve"))[0] == 409
+    status, error = refusal(post(product, first, "deny"))
+    assert status == 409 and error.endswith(f"You approved request {first['id']} from the command line.")
     assert refusal(post(product, second, "answer", answers=["yes"]))[0] == 400
     assert refusal(post(product, {"id": "bbbbbb"}, "approve"))[0] == 404
     assert requests_in(product, session) == [second] and alerts(second["id"])

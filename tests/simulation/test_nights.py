@@ -64,7 +64,7 @@ def test_the_nights_are_hard_enough(nights):
     stops = {("stop", why) for why in ("token-budget", "time-budget", "unanswered", "unwatched", "overdue", "rule")}
     switches = {("switch", why) for why in get_args(d.SwitchReason)}
     others = {("wait", "approval"), ("wait", "question"), "tool-jobs", "goal", i.ClockJumped}
-    others |= {d.CheckCalledOff, d.RoundStarted, d.RoundsEnded}
+    others |= {d.CheckCalledOff, d.RoundStarted, d.RoundsEnded, d.AnswerPassed}
     assert {*get_args(Phase), *boundaries, *faults, *races, *stops, *switches, *others} - happened == set()
 
 

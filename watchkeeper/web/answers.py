@@ -71,7 +71,7 @@ async def _reply(request: Request, body: _Body, reply_to: Callable[[asking.Reque
         step = await supervisor.command(session, given)
     except CommandDeclined as declined:
         if declined.reason.code == "request-is-gone":
-            _refuse_as_late(_ending(reader, session, named), named, say)
+            _refuse_as_late(reader, session, named, say)
         raise
     with anyio.move_on_after(_TAKEN_WITHIN_S):
         await supervisor.until(lambda: not (supervisor.host_up and requests.is_being_answered(state(), asked)))
@@ -80,7 +80,7 @@ async def _reply(request: Request, body: _Body, reply_to: Callable[[asking.Reque
     if ending and ending.how == "relayed":
         return json_response({"request": named, "session": session, "text": sentence(step.cause, say)})
     if ending:
-        _refuse_as_late(ending, named, say)
+        _refuse_as_late(reader, session, named, say)
     effects = [each.answer.id for each in step.decisions if isinstance(each, d.AnswerPassed)]
     for record in reader.records(session, kinds=[i.EffectFailed], after=since):
         if isinstance(record.event, i.EffectFailed) and record.event.effect in effects:
@@ -104,7 +104,17 @@ def _ending(reader: Reader, session: str, named: str, since: int = 0) -> i.Reque
     return None
 
 
-def _refuse_as_late(ending: i.RequestClosed | None, named: str, say: Say) -> NoReturn:
+def _answer_passed(reader: Reader, session: str, named: str) -> i.AnswerGiven | None:
+    for record in reader.records(session, kinds=[d.AnswerPassed], newest_first=True):
+        cause = reader.record(record.cause or 0)
+        if cause and isinstance(cause.event, i.AnswerGiven) and cause.event.request == named:
+            return cause.event
+    return None
+
+
+def _refuse_as_late(reader: Reader, session: str, named: str, say: Say) -> NoReturn:
+    closed = _ending(reader, session, named)
+    ending = _answer_passed(reader, session, named) if closed and closed.how == "relayed" else closed
     why = sentence(ending, say) if ending else say("It ended while watchkeeper and {host} were not connected.")
     raise HTTPException(409, say("Nothing was done: request {id} is no longer open. {why}", id=named, why=why))
 
