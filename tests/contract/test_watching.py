@@ -5,9 +5,12 @@ import threading
 import pytest
 
 from actors.host import HostError, HostUnavailable
-from machines.effects import Reopen
+from machines import asking
+from machines.effects import PassAnswer, Reopen
 from machines.events.inputs import (
     Rejoined,
+    RequestClosed,
+    RequestOpened,
     SessionSeen,
     StepAsked,
     StepFinished,
@@ -122,6 +125,38 @@ async def test_a_wait_is_named_also_at_first_contact(world, on):
     assert (rejoined.turn, rejoined.turn_open, rejoined.waiting_on, rejoined.ending) == (1, True, on, None)
     await world.stop(session)
     assert (await world.seen.ended(session)).outcome == "cancelled"
+
+
+REPLIES = {
+    "approval": asking.Reply(verdict="deny"),
+    "question": asking.Reply(verdict="answer", choices=(asking.Choice(text="THIS!"),)),
+}
+
+
+@pytest.mark.parametrize("on", REPLIES)
+async def test_a_request_outlasts_the_link_and_takes_one_answer(world, on):
+    session = await waiting(world, on)
+    request = (await world.seen.next(session, RequestOpened)).request
+    shown = request.command if on == "approval" else request.questions[0].text
+    assert (request.kind, shown) == (on, "true" if on == "approval" else "Which?")
+    await world.leave()
+    await world.join()
+    assert world.seen.of(session, RequestOpened)[-1].request == request
+    assert world.seen.of(session, Rejoined)[-1].requests == (request.id,)
+
+    await world.host.perform(session, PassAnswer(id="stray", key="another", reply=REPLIES[on]))
+    assert not world.seen.of(session, RequestClosed)
+    for _ in range(2):
+        await world.host.perform(session, PassAnswer(id="answer", key=request.key, reply=REPLIES[on]))
+        assert [(each.request, each.how) for each in world.seen.of(session, RequestClosed)] == [(request.id, "relayed")]
+    assert (await world.seen.ended(session)).outcome == "completed"
+
+
+async def test_a_stop_withdraws_a_request(world):
+    session = await waiting(world, "approval")
+    await world.seen.next(session, RequestOpened)
+    await world.stop(session)
+    assert (await world.seen.next(session, RequestClosed)).how == "withdrawn"
 
 
 async def test_a_cancelled_approval_ends_the_wait_before_the_next_step(world):
