@@ -1,8 +1,14 @@
+import shutil
+from pathlib import Path
+
 import pytest
 
+from eventstore.reader import Reader
 from machines.events import inputs as i
 from machines.events import system as s
+from tests.eventstore import stories
 from tests.eventstore.stories import START, Story, a_night, tell
+from watchkeeper.explain.cost import cost_text
 from watchkeeper.explain.report import report_of
 
 HOUR = 3_600_000
@@ -90,3 +96,13 @@ def test_one_hosts_return_does_not_end_anothers_outage(log):
         ("opencode was not connected", None),
         ("DSH was not connected", 30),
     ]
+
+
+def test_steps_of_format_1_keep_their_tokens_and_their_cost_is_unknown(tmp_path):
+    shutil.copy(Path(stories.__file__).with_name("formats") / "version-1.sqlite", tmp_path / "log.db")
+    with Reader(tmp_path / "log.db") as reader:
+        report = report_of(reader, 0, 1 << 50)
+        ((tokens,),) = reader.query("SELECT sum(prompt_tokens) FROM steps")
+    assert sum(chain.prompt_tokens for chain in report.chains) == tokens > 0
+    assert (report.cost.usd, report.cost.known_usd, report.cost.parts[0].input_tokens) == (None, None, None)
+    assert cost_text(report.cost) == "unknown (some calls have no record of their usage)"
