@@ -26,10 +26,11 @@ import psutil
 from websockets.sync.client import connect
 
 from watchkeeper.demo.model import ScriptedModel
-from watchkeeper.demo.offline import OFFLINE_PATCH, offline_environment
 from watchkeeper.home import Home
-from watchkeeper.hosts.dsh import bundled, processes
+from watchkeeper.hosts import processes
+from watchkeeper.hosts.dsh import bundled
 from watchkeeper.hosts.dsh.launcher import Launcher
+from watchkeeper.hosts.dsh.offline import OFFLINE_PATCH, offline_environment
 
 # DSH unpacks 3,700 files at its first start in a home. On a busy disk, deleting them after each lab takes seconds.
 UNPACKED = Path(sys.prefix, "dsh-unpacked")

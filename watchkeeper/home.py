@@ -52,6 +52,14 @@ class Home:
             ) from error
         return self
 
+    def is_supervised(self) -> bool:
+        endpoint = Endpoint.read(self)
+        if endpoint is None or not endpoint.pid:
+            return False
+        import psutil
+
+        return psutil.pid_exists(endpoint.pid)
+
 
 class Endpoint(msgspec.Struct, frozen=True):
     """Where the running supervisor is. A sandboxed agent can read this, so the token is good only for reading."""

@@ -3,7 +3,7 @@
 import logging
 import os
 import secrets
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
 from importlib.metadata import version
 from pathlib import Path
@@ -27,13 +27,15 @@ from watchkeeper.errors import UserError
 from watchkeeper.explain.messages import Messages
 from watchkeeper.held_tasks import follow_earlier
 from watchkeeper.home import Endpoint, Home
-from watchkeeper.hosts.dsh import credentials
+from watchkeeper.hosts import setup_of
 from watchkeeper.hosts.dsh.host import Connection, DshHost
-from watchkeeper.hosts.dsh.launcher import Launcher, LaunchError, Running
-from watchkeeper.hosts.dsh.restarts import keep_running
+from watchkeeper.hosts.dsh.launcher import Launcher
+from watchkeeper.hosts.processes import surroundings
+from watchkeeper.hosts.restarts import keep_running
+from watchkeeper.hosts.setup import LaunchError, Running
 from watchkeeper.locales.dock import write_dock_words
 from watchkeeper.passes import Passes
-from watchkeeper.privacy.known_secrets import dsh_directories, in_directories, in_urls, in_variables, known_secrets
+from watchkeeper.privacy.known_secrets import in_urls, in_variables, known_secrets
 from watchkeeper.privacy.secrets import SecretStore
 from watchkeeper.web import server
 from watchkeeper.web.app import create_app
@@ -42,7 +44,6 @@ logger = logging.getLogger(__name__)
 
 _PLUGIN_WITHIN_S = 90
 _REDIALS_WITHIN_S = 5  # a DSH that we do not start, if there is one
-_PING_S = 5
 _LOOK_EVERY_S = 0.1
 
 
@@ -62,7 +63,7 @@ class Service:
         self.port, self.passes = endpoint.port, Passes(home)
         self.host = DshHost(endpoint.token, self.passes, workspace=workspace)
         self._secrets = set(known_secrets(home, environ))
-        self._key_directories = set(dsh_directories(home, environ))
+        self._home, self._surroundings = home, [(environ, Path())]
         self._last_dsh: Connection | None = None
         store = SecretStore(home.transcripts, self._known_secrets)
         briefs = Writer(self.host, store)
@@ -121,11 +122,12 @@ class Service:
     def _known_secrets(self) -> list[str]:
         """As of now, since a key can be entered at any time. One that was replaced may still be in a history."""
         if (dsh := self.host.connection) and dsh is not self._last_dsh:
-            environ, directories = credentials.surroundings(dsh.pid)
+            environ, directory = surroundings(dsh.pid)
             self._secrets.update(in_variables(environ), parse_qs(urlsplit(dsh.login_url).query).get("token", ()))
-            self._key_directories.update(directories)
+            self._surroundings.append((environ, directory))
             self._last_dsh = dsh
-        self._secrets.update(in_directories(tuple(self._key_directories)))
+        for each in self._surroundings:
+            self._secrets.update(setup_of("dsh").stored_secrets(self._home, *each))
         return list(self._secrets)
 
     async def _outlast_start(self, launcher: Launcher) -> None:
@@ -142,10 +144,13 @@ class Service:
         async def gave_up(reason: Reason) -> None:
             self.supervisor.watchers[self.host.name].alarm.give_up(reason)
 
+        async def any_connection(asked: Callable[[Connection], Awaitable[bool]]) -> bool:
+            return any([await asked(each) for each in self.host.connections])
+
         await keep_running(
             launcher,
-            lambda: self.host.responsive(_PING_S),
-            can_be_renewed=self.host.can_be_renewed,
+            lambda: any_connection(self.host.responsive),
+            can_be_renewed=lambda: any_connection(self.host.can_be_renewed),
             on_restarted=restarted,
             on_gave_up=gave_up,
         )

@@ -4,7 +4,7 @@ import os
 import subprocess
 from contextlib import contextmanager
 
-from watchkeeper.hosts.dsh import processes
+from watchkeeper.hosts import processes
 
 
 def left_behind(scratch):

@@ -5,7 +5,7 @@ import anyio
 import pytest
 
 from watchkeeper import service
-from watchkeeper.hosts.dsh.launcher import LaunchError
+from watchkeeper.hosts.setup import LaunchError
 
 pytestmark = pytest.mark.trio
 

@@ -18,7 +18,7 @@ from eventstore.errors import UnknownSession
 from watchkeeper.cli.output import open_reader, supervisor_runs
 from watchkeeper.errors import UserError
 from watchkeeper.home import Endpoint, Home
-from watchkeeper.hosts.dsh.processes import listens_on
+from watchkeeper.hosts.processes import listens_on
 from watchkeeper.passes import Passes
 
 _CONNECT_S = 5

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Sequence
-from itertools import pairwise
 from pathlib import Path
 
 import click
@@ -14,15 +13,13 @@ from machines.state import NO_POLICY, Meter, State
 from watchkeeper.briefs.assembly.brief import predecessor_in
 from watchkeeper.briefs.assembly.budget import budget_for
 from watchkeeper.briefs.draft import Draft, preview_order, workspace_of
-from watchkeeper.briefs.history import Takeover
 from watchkeeper.cli.output import json_option, open_reader, print_json, safe, supervisor_runs
 from watchkeeper.cli.sources import complete_target, names_a_file
 from watchkeeper.config import load_config
 from watchkeeper.errors import UserError
 from watchkeeper.home import Home
-from watchkeeper.hosts.dsh.logs import logs_in
-from watchkeeper.hosts.dsh.past import Past, log_of, read_past
-from watchkeeper.hosts.dsh.profile import users_dsh_home
+from watchkeeper.hosts import FIRST_HOST, HOSTS, setup_of, written
+from watchkeeper.hosts.setup import Past
 from watchkeeper.privacy.known_secrets import known_in
 
 
@@ -50,42 +47,25 @@ def _of_session(name: str, home: Home) -> str:
     reader = open_reader()
     state = reader.state(reader.resolve(name))
     assert state
+    host = state.host or FIRST_HOST
     if supervisor_runs() and not state.imported:
         from watchkeeper.cli import api  # slow to import, and a log does not need it
 
         if api.call("GET", "/api/health")["dsh"]:
             return str(api.call("GET", f"{api.session_path(state.session)}/brief")["brief"])
-    homes = dict.fromkeys([users_dsh_home(), home.dsh])
-    projects = [project for each in homes for project in each.glob("sessions/*")]
     sessions = [session.removesuffix(IMPORTED) for session in (*state.chain.earlier, state.session)]
-    if (last := log_of(sessions[-1], projects)) is None:
-        raise UserError(
-            f"DSH is not connected, and has no log of {state.session} in {' or '.join(map(str, homes))}. "
-            "Set DSH_HOME to its home, or name the log."
-        )
-    pasts = [read_past(last)]
-    for successor, session in pairwise(reversed(sessions)):
-        if log := log_of(session, projects):
-            pasts.insert(0, read_past(log, Takeover(successor, pasts[0].history.briefed_at)))
+    if not (pasts := setup_of(host).pasts_of(home, sessions)):
+        raise UserError(f"{written(host)} is not connected, and only it can read the history of {state.session}.")
     if state.imported:
         return _of_pasts(pasts, home)
     return _text(state, pasts, home, home.transcripts)
 
 
 def _of_log(path: Path, home: Home) -> str:
-    logs = logs_in(path)
-    if len(logs) > 1:  # an export can hold the subagents' logs too
-        logs = [log for log in logs if not log.is_subagents()]
-    if len(logs) != 1:
-        raise UserError(f"{path} holds the logs of {len(logs)} sessions. Name one of them.")
-    pasts = [read_past(logs[0])]
-    project = (path if path.is_dir() else path.parent).resolve().parent
-    while earlier := predecessor_in(pasts[0].history.brief):
-        log = log_of(earlier, [project])
-        if log is None or any(past.history.session == earlier for past in pasts):
-            break
-        pasts.insert(0, read_past(log, Takeover(pasts[0].history.session, pasts[0].history.briefed_at)))
-    return _of_pasts(pasts, home)
+    for host in HOSTS:
+        if pasts := setup_of(host).pasts_in(path):
+            return _of_pasts(pasts, home)
+    raise UserError(f"{path} is no session log.")
 
 
 def _of_pasts(pasts: Sequence[Past], home: Home) -> str:

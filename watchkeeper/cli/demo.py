@@ -13,10 +13,10 @@ from watchkeeper.cli.status import status
 from watchkeeper.cli.why import why
 from watchkeeper.demo import night
 from watchkeeper.demo.model import ScriptedModel
-from watchkeeper.demo.offline import OFFLINE_WEB_ARGS, offline_environment
 from watchkeeper.errors import UserError
 from watchkeeper.home import Home
 from watchkeeper.hosts.dsh.launcher import Launcher
+from watchkeeper.hosts.dsh.offline import OFFLINE_WEB_ARGS, offline_environment
 from watchkeeper.service import Service, open_service
 
 _GIVE_UP_AFTER_S = 180

@@ -3,10 +3,11 @@
 import re
 import sys
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from datetime import date, datetime, timedelta
 from datetime import time as time_of_day
+from typing import Any
 
 import click
 
@@ -15,13 +16,26 @@ from eventstore.errors import StorageError
 from eventstore.lines import UNSAFE, json_line
 from eventstore.reader import Reader
 from watchkeeper.explain.phrases import short_id
-from watchkeeper.home import Endpoint, Home
+from watchkeeper.home import Home
+from watchkeeper.hosts import FIRST_HOST, HOSTS, known
+from watchkeeper.hosts.setup import Said
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, one object a line.")
 
 _NOT_PLAIN = re.compile("[^ -~]+")
 _UNIT_MS = {"s": 1000, "m": 60_000, "h": 3_600_000, "d": 86_400_000, "w": 604_800_000}
 _AMOUNT = r"(\d{1,9}(?:\.\d+)?) *(s(?:ec(?:ond)?s?)?|m(?:in(?:ute)?s?)?|h(?:(?:ou)?rs?)?|d(?:ays?)?|w(?:eeks?)?) *"
+
+
+def host_option(text: str, default: str | None = FIRST_HOST) -> Callable[[Any], Any]:
+    return click.option(
+        "--host",
+        default=default,
+        callback=lambda context, option, name: name if name is None else known(name.lower()),
+        metavar=f"[{'|'.join(HOSTS)}]",
+        show_default=True,
+        help=text,
+    )
 
 
 def open_reader() -> Reader:
@@ -107,10 +121,10 @@ def complete_session(ctx: click.Context, param: click.Parameter, typed: str) -> 
     return []
 
 
-def supervisor_runs(home: Home | None = None) -> bool:
-    endpoint = Endpoint.read(home or Home.locate())
-    if endpoint is None or not endpoint.pid:
-        return False
-    import psutil
+def supervisor_runs() -> bool:
+    return Home.locate().is_supervised()
 
-    return psutil.pid_exists(endpoint.pid)
+
+def print_said(lines: Iterable[Said]) -> None:
+    for text, warning in lines:
+        click.echo(safe(text), err=warning)

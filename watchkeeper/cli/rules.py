@@ -26,7 +26,7 @@ from watchkeeper.config import ConfigError, load_config
 from watchkeeper.errors import UserError
 from watchkeeper.explain.trials import TrialInWords, in_words
 from watchkeeper.home import Home
-from watchkeeper.hosts.dsh.error_codes import read_error
+from watchkeeper.hosts import FIRST_HOST, setup_of
 
 _TOKENS = click.IntRange(1, 10**9)
 _ANSWER_S = 5
@@ -148,7 +148,7 @@ def test(
 
     def trial(row: FailureRow) -> TrialInWords:
         code = None if row.code is None else str(row.code)
-        failure = read_error(code=code, status=row.status or None, message=row.message, now_ms=now, zone=zone)
+        failure = setup_of(FIRST_HOST).read_error(code, row.status or None, row.message, now, zone)
         return in_words(try_failure(policy, failure, catalog, model, Meter(used, window, output_cap)))
 
     trials = [trial(row) for row in (read_rows(file) if file else [given])]

@@ -20,13 +20,13 @@ from machines.policy.handoff_point import limit_for
 from machines.policy.settings import Handoff
 from machines.vocabulary import Capacity
 from watchkeeper.cli.live import Activity, show
-from watchkeeper.cli.output import safe
+from watchkeeper.cli.output import print_said, safe
 from watchkeeper.errors import UserError
 from watchkeeper.explain.phrases import short_id
 from watchkeeper.home import Home
+from watchkeeper.hosts import HOSTS, setup_of
 from watchkeeper.hosts.dsh.host import Connection
 from watchkeeper.hosts.dsh.launcher import Launcher
-from watchkeeper.hosts.dsh.profile import profiles_around
 from watchkeeper.hosts.dsh.readiness import too_old
 from watchkeeper.privacy.masking import mask
 from watchkeeper.service import Service, open_service
@@ -70,18 +70,10 @@ def run(port: int | None, no_open: bool, command: str | None, attach: bool, web_
     logging.basicConfig(handlers=[terminal])
     sys.setswitchinterval(SWITCH_INTERVAL_S)
     home = Home.locate()
-    _mend_rows(home)
+    for each in HOSTS:
+        print_said(setup_of(each).mend(home))
     launcher = None if attach else Launcher(home, command=command, web_args=web_args, cwd=Path.cwd())
     anyio.run(_run, home, port, launcher, not no_open)
-
-
-def _mend_rows(home: Home) -> None:
-    for profile in profiles_around(home):
-        try:
-            if profile.mend():
-                click.echo(safe(f"Updated the plugin's row in {profile.patch}, since the plugin has moved."))
-        except UserError as error:  # it may be the profile of a DSH that this run has nothing to do with
-            click.echo(safe(f"The plugin's row, if there is one, may be out of date. {error}"), err=True)
 
 
 async def _run(home: Home, port: int | None, launcher: Launcher | None, open_browser: bool) -> None:

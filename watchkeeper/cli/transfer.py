@@ -15,11 +15,12 @@ from watchkeeper.config import load_config
 from watchkeeper.errors import UserError
 from watchkeeper.explain.phrases import count, excerpt
 from watchkeeper.home import Home
+from watchkeeper.hosts.dsh.credentials import known_around
 from watchkeeper.hosts.dsh.importing import Import, Imported
 from watchkeeper.hosts.dsh.logs import LogFile, logs_in
 from watchkeeper.hosts.dsh.past_calls import Subagents
 from watchkeeper.privacy import scrubbing
-from watchkeeper.privacy.known_secrets import known_around, known_in, known_secrets
+from watchkeeper.privacy.known_secrets import known_in, known_secrets
 from watchkeeper.privacy.masking import Known
 
 

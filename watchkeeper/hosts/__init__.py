@@ -1,1 +1,37 @@
-"""An adapter for each coding agent, and the link that their plugins share. An adapter holds no policy."""
+"""The list of hosts. Each is a package here, which holds no policy and is imported only when it is used."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, NamedTuple
+
+from watchkeeper.errors import UserError
+
+if TYPE_CHECKING:
+    from watchkeeper.hosts.setup import Setup
+
+
+class Listed(NamedTuple):
+    written: str  # its name as people write it
+    module: str  # which has its `SETUP`
+
+
+# By the name in `--host` and in the log.
+HOSTS = {
+    "dsh": Listed("DSH", "watchkeeper.hosts.dsh.setup"),
+}
+FIRST_HOST = next(iter(HOSTS))  # meant when none is named, as in sessions from before there were several
+
+
+def known(name: str) -> str:
+    if name not in HOSTS:
+        raise UserError(f'There is no host "{name}". There are: {", ".join(HOSTS)}.')
+    return name
+
+
+def written(name: str) -> str:
+    """A log may name a host that this version does not have."""
+    return HOSTS[name].written if name in HOSTS else name
+
+
+def setup_of(name: str) -> "Setup":
+    setup: Setup = import_module(HOSTS[known(name)].module).SETUP
+    return setup

@@ -7,15 +7,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from eventstore.errors import Phrase
+from watchkeeper.hosts import FIRST_HOST, written
 
 if TYPE_CHECKING:
     from babel.messages import Catalog
 
 LANGUAGES = {"en": "English", "zh": "中文"}
 TRANSLATED = [language for language in LANGUAGES if language != "en"]
-
-FIRST_HOST = "dsh"  # sessions from before there were several name none
-_WRITTEN = {"dsh": "DSH"}  # any other is written as it names itself
 
 
 def N_(template: str) -> str:
@@ -77,7 +75,7 @@ class Say(NamedTuple):
         return Say(self.language, host or FIRST_HOST)
 
     def _filled(self, template: str, values: tuple[object, ...], named: dict[str, object]) -> str:
-        template = template.replace("{host}", _WRITTEN.get(self.host, self.host))
+        template = template.replace("{host}", written(self.host))
         return template.format(*values, **named) if values or named else template
 
 

@@ -9,8 +9,7 @@ from pathlib import Path
 
 from watchkeeper.config import ConfigError, load_config
 from watchkeeper.home import Endpoint, Home
-from watchkeeper.hosts.dsh import credentials
-from watchkeeper.hosts.dsh.profile import users_dsh_home
+from watchkeeper.hosts import HOSTS, setup_of
 from watchkeeper.privacy.masking import Known, secrets_in
 from watchkeeper.privacy.secrets import SecretStore
 
@@ -23,23 +22,15 @@ _TOKEN_IN_URL = re.compile(r"(?<![\w%.-])(?=[\w%-]*\d)(?=[\w%-]*[A-Za-z])[\w%-]{
 
 
 def known_secrets(home: Home, environ: Mapping[str, str] = os.environ) -> list[str]:
-    """Those of the environment and of DSH's files, our token and the alert URLs."""
-    found = [*in_variables(environ), *in_directories(dsh_directories(home, environ))]
+    """Those of the environment and of each host's files, our token and the alert URLs."""
+    found = list(in_variables(environ))
+    for host in HOSTS:
+        found += setup_of(host).stored_secrets(home, environ, Path())
     if endpoint := Endpoint.read(home):
         found.append(endpoint.token)
     with suppress(ConfigError):
         found += in_urls(load_config(home.config, environ).alert_urls)
     return found
-
-
-def dsh_directories(home: Home, environ: Mapping[str, str]) -> list[Path]:
-    """Where a DSH that is started from here would look for keys."""
-    return [home.dsh, users_dsh_home(environ), Path()]
-
-
-def in_directories(directories: Iterable[Path]) -> Iterator[str]:
-    for directory in directories:
-        yield from (*credentials.stored_keys(directory), *in_variables(credentials.dotenv(directory)))
 
 
 def in_variables(variables: Mapping[str, str]) -> Iterator[str]:
@@ -52,11 +43,6 @@ def _in_variable(name: str, value: str) -> tuple[str, ...]:
     is_named_so = _SECRET_VARIABLE.search(name) and not _FILE.fullmatch(value)
     # The second finds the login in DATABASE_URL, or a key under any name.
     return *([value] if is_named_so else ()), *secrets_in(f"{name}={value}\n")
-
-
-def known_around(logs: Path) -> Known:
-    """The keys of the DSH that wrote these logs."""
-    return Known(in_directories(credentials.homes_around(logs)))
 
 
 def in_urls(urls: Iterable[str]) -> Iterator[str]:

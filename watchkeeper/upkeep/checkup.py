@@ -9,8 +9,9 @@ from watchkeeper.alerts import AlertError, check_urls
 from watchkeeper.config import Config, ConfigError, load_config
 from watchkeeper.errors import UserError
 from watchkeeper.home import Home
+from watchkeeper.hosts import FIRST_HOST, setup_of
 from watchkeeper.hosts.dsh import bundled
-from watchkeeper.hosts.dsh.profile import PLUGIN, profiles_around
+from watchkeeper.hosts.dsh.profile import PLUGIN
 from watchkeeper.upkeep.health import Finding, Health
 
 _LOW_DISK_BYTES = 200 * 2**20
@@ -111,22 +112,7 @@ def _plugin(home: Home, health: Health | None) -> Iterator[Finding]:
         yield Finding("plugin", "problem", "no DSH is connected", remedy)
     elif PLUGIN.is_file():
         yield Finding("plugin", "ok", "`run` loads it by itself; only `run --attach` needs `plugin install`")
-    else:
-        yield Finding("plugin", "problem", f"{PLUGIN} is missing", "Reinstall watchkeeper.")
-    for profile in profiles_around(home):
-        try:
-            installed, rivals = profile.installed(), profile.rivals()
-        except UserError as error:
-            yield Finding("plugin", "problem", str(error), "Mend that file; DSH has to read it too.")
-            continue
-        if installed and installed.serves(home):
-            yield Finding("plugin", "ok", f"installed in {profile.patch}")
-        elif installed:
-            detail = f"the row in {profile.patch} is for another home, or another copy or version of watchkeeper"
-            yield Finding("plugin", "problem", detail, f"Run: watchkeeper plugin install --profile {profile.name}")
-        for rival in rivals:
-            detail = f"{rival.name} is in {profile.directory}, and {rival.harm}"
-            yield Finding("rivals", "warning", detail, f"To be rid of it, {rival.remedy}.")
+    yield from setup_of(FIRST_HOST).check_plugin(home)
 
 
 def _alerts(config: Config) -> Finding:

@@ -5,7 +5,6 @@ from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
-from starlette.routing import WebSocketRoute
 
 from actors.host import HostError, HostUnavailable
 from actors.session import ActorCrashed
@@ -19,7 +18,7 @@ from watchkeeper.hosts.dsh.host import DshHost
 from watchkeeper.locales import Say
 from watchkeeper.passes import Passes
 from watchkeeper.web import answers, checks, control, dashboard, dock, importing, notes, report
-from watchkeeper.web.guard import PLUGIN_PATH, Guard
+from watchkeeper.web.guard import Guard
 from watchkeeper.web.refusals import refusal, say_to
 
 _STATUS_OF: dict[type[Exception], int] = {
@@ -54,7 +53,7 @@ def create_app(supervisor: Supervisor, host: DshHost, home: Home, token: str, ho
     """`host_within_s` is how long a request that needs DSH waits for it."""
     app = Starlette(
         routes=[
-            WebSocketRoute(PLUGIN_PATH, host.serve_plugin),
+            *host.routes(),
             *answers.routes,
             *control.routes,
             *checks.routes,

@@ -131,7 +131,7 @@ async def start(request: Request) -> Response:
     budget, after = _budget(body.budget), None if body.after is None else _earlier(request, body.after)
     if body.model is not None and body.model not in (known := await host.models()):
         raise UserError(f'DSH has no model "{body.model}". It has: {", ".join(known)}.')
-    permission = (await host.permissions()).choose(body.permission, body.directory, home_of(request).root)
+    permission = await host.permission_for(body.permission, body.directory, home_of(request).root)
     session = await supervisor.open_for(body.task, body.directory, permission=permission)
     if body.model:
         await host.perform(session, SelectModel(id="start", model=body.model, expected=None))

@@ -2,6 +2,7 @@
 
 import hashlib
 import hmac
+import re
 
 from starlette.datastructures import MutableHeaders
 from starlette.requests import HTTPConnection
@@ -11,8 +12,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from watchkeeper.passes import UNUSED_DAYS, Passes
 from watchkeeper.web.refusals import refusal, say_to
 
-PLUGIN_PATH = "/plugin"
-
+_PLUGIN_PATH = re.compile(r"/plugin(/[a-z]+)?")
 _LOOPBACK_NAMES = ("127.0.0.1", "localhost")
 _READING = ("GET", "HEAD")
 _READS_ONLY = (
@@ -62,7 +62,7 @@ class Guard:
             return refusal(request, say("watchkeeper answers only as 127.0.0.1 or localhost."), 403)
         if origin is not None and origin != f"http://{host}":
             return refusal(request, say("Requests from other sites are refused."), 403)
-        if request.scope["type"] == "websocket" and request.scope["path"] == PLUGIN_PATH:
+        if request.scope["type"] == "websocket" and _PLUGIN_PATH.fullmatch(request.scope["path"]):
             return None  # pairing turns strangers away
         if (login := request.query_params.get("token")) and self._passes.admits(login):
             return self._log_in(request, login)

@@ -10,10 +10,10 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from watchkeeper.errors import UserError
+from watchkeeper.hosts.dsh.credentials import known_around
 from watchkeeper.hosts.dsh.importing import Import
 from watchkeeper.hosts.dsh.logs import logs_in
 from watchkeeper.hosts.dsh.past_calls import Subagents
-from watchkeeper.privacy.known_secrets import known_around
 from watchkeeper.web.context import body_of, json_response, secrets_of, supervisor_of
 
 _importing: set[str | None] = set()

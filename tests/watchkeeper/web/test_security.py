@@ -22,7 +22,6 @@ from watchkeeper.hosts.link import PROTOCOL, proof
 from watchkeeper.notes.checks import MAX_FILE_BYTES
 from watchkeeper.passes import Passes
 from watchkeeper.web.context import MAX_BODY_BYTES
-from watchkeeper.web.guard import PLUGIN_PATH
 from watchkeeper.web.server import MAX_SOCKET_MESSAGE_BYTES
 
 SESSION = "session-known"
@@ -51,7 +50,7 @@ def stranger(endpoint):
         yield http
 
 
-def dial(endpoint, path=PLUGIN_PATH, **options):
+def dial(endpoint, path="/plugin", **options):
     return connect(f"ws://127.0.0.1:{endpoint.port}{path}", proxy=None, open_timeout=60, **options)
 
 

@@ -1,15 +1,15 @@
 """Where DSH finds its provider keys. They are read only so that they can be masked."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
-import psutil
 import yaml  # type: ignore[import-untyped]
 
-from watchkeeper.hosts.dsh.profile import users_dsh_home
+from watchkeeper.privacy.known_secrets import in_variables
+from watchkeeper.privacy.masking import Known
 
 _SECRET_FIELD = re.compile(r"(key|token|secret|access|refresh)$", re.IGNORECASE)
 _ASSIGNMENT = re.compile(r"""^[ \t]*(?:export )?(\w+)[ \t]*=[ \t]*(?:(["'`])(.*?)\2|([^#\n]*))""", re.MULTILINE)
@@ -25,17 +25,14 @@ def dotenv(directory: Path) -> dict[str, str]:
     return {name: quoted or bare.strip() for name, _, quoted, bare in _ASSIGNMENT.findall(_text(directory / ".env"))}
 
 
-def surroundings(pid: int) -> tuple[dict[str, str], list[Path]]:
-    """The environment of a running DSH, and the directories that it reads keys from."""
-    with suppress(psutil.Error):
-        process = psutil.Process(pid)
-        environ, cwd = process.environ(), Path(process.cwd())
-        return environ, [cwd, cwd / users_dsh_home(environ)]
-    return {}, []
+def in_directories(directories: Iterable[Path]) -> Iterator[str]:
+    for directory in directories:
+        yield from (*stored_keys(directory), *in_variables(dotenv(directory)))
 
 
-def homes_around(path: Path) -> list[Path]:
-    return [directory for directory in (path, *path.parents) if (directory / "sessions").is_dir()]
+def known_around(logs: Path) -> Known:
+    """The keys of the DSH that wrote these logs."""
+    return Known(in_directories(each for each in (logs, *logs.parents) if (each / "sessions").is_dir()))
 
 
 def _text(path: Path) -> str:

@@ -8,6 +8,7 @@ from pathlib import Path
 from types import NoneType
 
 import anyio
+from starlette.routing import BaseRoute, WebSocketRoute
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from actors.clock import local_zone, now_ms
@@ -18,6 +19,7 @@ from machines.failures.classes import Failure
 from machines.vocabulary import Abilities, Capacity, Model
 from watchkeeper.briefs.history import History, Takeover
 from watchkeeper.briefs.source import UNFINISHED, ModelCallFailed
+from watchkeeper.hosts.adapter import Adapter
 from watchkeeper.hosts.dsh import effects, readiness
 from watchkeeper.hosts.dsh.error_codes import failure_of
 from watchkeeper.hosts.dsh.events import Json, SessionEvent
@@ -75,7 +77,7 @@ class _Reply(Wire, frozen=True):
     failure: Json | None = None
 
 
-class DshHost:
+class DshHost(Adapter):
     """Serves one DSH at a time. Effects need `watch` to be running."""
 
     name = "dsh"
@@ -96,6 +98,13 @@ class DshHost:
     def connection(self) -> Connection | None:
         return self._link.connection if self._link and self._ready else None
 
+    @property
+    def connections(self) -> list[Connection]:
+        return [self.connection] if self.connection else []
+
+    def routes(self) -> list[BaseRoute]:
+        return [WebSocketRoute("/plugin", self.serve_plugin)]
+
     async def serve_plugin(self, websocket: WebSocket) -> None:
         """The endpoint of the route /plugin. It needs no other check: pairing turns strangers away."""
         # While one DSH is served, another is refused before it can believe itself paired.
@@ -111,14 +120,12 @@ class DshHost:
     async def wait_connected(self) -> Connection:
         return (await self._next_link(after=None)).connection
 
-    async def responsive(self, timeout: float) -> bool:
-        """Whether DSH is connected and its event loop answers in time."""
-        with anyio.move_on_after(timeout), suppress(HostUnavailable):
+    async def responsive(self, connection: Connection) -> bool:
+        with suppress(HostUnavailable):
             return await self._linked().call("ping", bool)
         return False
 
-    async def can_be_renewed(self) -> bool:
-        """Whether DSH runs an outdated plugin, and a restart would now cut no turn."""
+    async def can_be_renewed(self, connection: Connection) -> bool:
         return self._standby is not None and await self._standby.is_at_rest()
 
     async def obstacles(self, home: Path) -> list[Finding]:
@@ -131,7 +138,6 @@ class DshHost:
         return self.known_models
 
     async def default_gauge(self) -> tuple[Model, Capacity] | None:
-        """A new session's model and its capacity; None if DSH cannot say."""
         try:
             gauge = await self._current().call("defaultGauge", Gauge)
         except (HostError, HostUnavailable):
@@ -140,7 +146,6 @@ class DshHost:
 
     @property
     def known_models(self) -> dict[Model, int | None]:
-        """The catalog as DSH last told it, with each model's window if that is known."""
         return {model: capacity.window for model, capacity in self._catalog.items()}
 
     def capacity_of(self, model: Model) -> Capacity | None:
@@ -178,8 +183,8 @@ class DshHost:
         await self.introduce(session)
         return session
 
-    async def permissions(self) -> Permissions:
-        return await self._current().call("permissions", Permissions)
+    async def permission_for(self, asked: str | None, directory: str, home: Path) -> str:
+        return (await self._current().call("permissions", Permissions)).choose(asked, directory, home)
 
     async def presets(self) -> list[str]:
         return await self._current().call("presets", list[str])
@@ -192,22 +197,18 @@ class DshHost:
         return f"/{found[1]}" if found[1] in known else None
 
     async def goes_on(self, session: str) -> bool:
-        """Whether a turn runs or is about to. All that happened before the answer has been reported."""
         goes_on = await self._current().call("goesOn", bool, session=session)
         await self.introduce(session)
         return goes_on
 
     async def set_goal(self, session: str, objective: str) -> None:
-        """It waits for a `SetInbox` to arm it."""
         await self._current().call("setGoal", NoneType, session=session, objective=objective)
 
     async def stop(self, session: str) -> None:
-        """As the Stop button does, so it is reported as the person's stop."""
         await self._current().call("stop", NoneType, session=session)
         await self.introduce(session)
 
     async def introduce(self, session: str) -> None:
-        """Report a session that has not stirred. It is not woken."""
         if self._watching:
             await self._watching.settle(session, first_contact=True)
 

@@ -17,25 +17,16 @@ import psutil
 from filelock import FileLock
 
 from eventstore.files import replace_file
-from watchkeeper.errors import UserError
 from watchkeeper.home import Home
-from watchkeeper.hosts.dsh import bundled, processes, profile
+from watchkeeper.hosts import processes
+from watchkeeper.hosts.dsh import bundled, instances, profile
+from watchkeeper.hosts.setup import LaunchError, Running
 from watchkeeper.privacy.masking import mask
 
 _USUAL_PORT = 3080
 _START_TIMEOUT_S = 90
 _STOP_GRACE_S = 10
 _ERROR_LINES = 20
-
-
-class LaunchError(UserError):
-    """DSH could not be started."""
-
-
-class Running(msgspec.Struct, frozen=True):
-    pid: int
-    port: int
-    adopted: bool
 
 
 class _Record(msgspec.Struct, frozen=True):
@@ -78,7 +69,7 @@ class Launcher:
                 if process.create_time() == record.created and processes.is_alive(process):
                     return process
         # The record misses a DSH whose supervisor was killed just after the spawn, or whose wrapper has gone.
-        return next(iter(processes.started_with(self.home.dsh_patch)), None)
+        return next(iter(instances.started_with(self.home.dsh_patch)), None)
 
     def start(self) -> Running:
         """Adopt the running DSH, or start one and wait until it listens. Raises UserError with the cause."""
@@ -96,7 +87,7 @@ class Launcher:
         """Send SIGTERM, and kill after `grace_s`. Does nothing if DSH is not running."""
         if process := self.find():
             # A wrapper need not pass the signal on, so each process gets its own.
-            processes.end(list({process, *processes.started_with(self.home.dsh_patch)}), grace_s)
+            processes.end(list({process, *instances.started_with(self.home.dsh_patch)}), grace_s)
         if self._child:
             self._child.poll()
 
@@ -106,6 +97,10 @@ class Launcher:
             lines = self.home.dsh_log.read_text(encoding="utf-8", errors="replace").strip().splitlines()
             return mask("\n".join(lines[-_ERROR_LINES:]))
         return ""
+
+    def owns(self, connection: object) -> bool:
+        """One DSH is served at a time."""
+        return True
 
     def _spawn(self) -> psutil.Process:
         try:
@@ -121,7 +116,7 @@ class Launcher:
         return psutil.Process(self._child.pid)
 
     def _bundled_program(self) -> list[str]:
-        if others := processes.using_home(self.dsh_home):
+        if others := instances.using_home(self.dsh_home):
             raise LaunchError(
                 f"Another DSH (process {others[0].pid}) is using {self.dsh_home}. Stop it, set DSH_HOME to another "
                 "directory, or supervise it with `watchkeeper plugin install` and `watchkeeper run --attach`."

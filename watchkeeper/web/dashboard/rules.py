@@ -23,7 +23,7 @@ from watchkeeper.config.keys import Key
 from watchkeeper.explain.actions import ACTIONS
 from watchkeeper.explain.activity import is_activity
 from watchkeeper.explain.trials import MISSING_TEXTS, in_words
-from watchkeeper.hosts.dsh.error_codes import read_error
+from watchkeeper.hosts import FIRST_HOST, setup_of
 from watchkeeper.web.catalog import catalog_of
 from watchkeeper.web.context import body_of, json_response
 from watchkeeper.web.dashboard.page import Page, in_thread
@@ -126,8 +126,7 @@ def _try_error(catalog: Catalog | None, page: Page, form: RuleForm) -> Response:
         raise InvalidForm({"error.status": page.say("A status has three digits, such as 429.")})
     if not (status or code or message):
         raise InvalidForm({"error.message": page.say("Give a status, a code or the error's text.")})
-    zone = local_zone()
-    failure = read_error(code=code, status=int(status or 0) or None, message=message, now_ms=page.now, zone=zone)
+    failure = setup_of(FIRST_HOST).read_error(code, int(status or 0) or None, message, page.now, local_zone())
     trial = in_words(try_failure(policy, failure, catalog, model or None), page.say)
     return page.render("trial.html", trial=trial, actions=_ACTION_NAMES, asked=catalog is not None)
 

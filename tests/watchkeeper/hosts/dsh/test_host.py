@@ -101,18 +101,20 @@ class TestConnection:
         assert (await world.host.models())[BACKUP] == 200_000
 
     async def test_a_frozen_dsh_is_not_responsive(self, world, lab):
-        assert await world.host.responsive(60)
+        assert await world.host.responsive(world.host.connection)
         lab.kill(signal.SIGSTOP)
         try:
-            assert not await world.host.responsive(0.1)
+            with anyio.move_on_after(0.1) as waiting:
+                await world.host.responsive(world.host.connection)
+            assert waiting.cancelled_caught
         finally:
             lab.kill(signal.SIGCONT)
-        assert await world.host.responsive(60)
+        assert await world.host.responsive(world.host.connection)
 
     async def test_a_second_dsh_is_turned_away(self, world):
         with pytest.raises(InvalidStatus):
             await connect(f"ws://127.0.0.1:{world.endpoint.port}/plugin", proxy=None)
-        assert await world.host.responsive(60)
+        assert await world.host.responsive(world.host.connection)
 
     @pytest.mark.parametrize("answer", ["its own proof", "another port", "not json", b"bytes"])
     async def test_the_supervisor_turns_a_stranger_away(self, world, lab, answer):

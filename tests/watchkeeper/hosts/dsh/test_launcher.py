@@ -13,8 +13,10 @@ from tests.lab import Lab, until
 from watchkeeper.demo.model import bash
 from watchkeeper.errors import UserError
 from watchkeeper.home import Home
-from watchkeeper.hosts.dsh import processes
-from watchkeeper.hosts.dsh.launcher import Launcher, LaunchError, Running
+from watchkeeper.hosts import processes
+from watchkeeper.hosts.dsh import instances
+from watchkeeper.hosts.dsh.launcher import Launcher
+from watchkeeper.hosts.setup import LaunchError, Running
 
 pytestmark = pytest.mark.dsh
 
@@ -73,7 +75,7 @@ def test_a_supervisor_killed_right_after_the_spawn_leaves_one_dsh_to_adopt(lab):
     running = lab.start()
     assert running.adopted
     assert f":{running.port}/" in lab.login_url()
-    assert [process.pid for process in processes.using_home(lab.home.dsh)] == [running.pid]
+    assert [process.pid for process in instances.using_home(lab.home.dsh)] == [running.pid]
 
 
 def test_stop_ends_a_dsh_behind_a_wrapper_that_passes_on_no_signal(lab):

@@ -5,8 +5,8 @@ import trio
 
 from tests.lab import Lab
 from watchkeeper.explain.reasons import reason_text
-from watchkeeper.hosts.dsh.launcher import LaunchError, Running
-from watchkeeper.hosts.dsh.restarts import Patience, keep_running
+from watchkeeper.hosts.restarts import Patience, keep_running
+from watchkeeper.hosts.setup import LaunchError, Running
 
 
 async def never():

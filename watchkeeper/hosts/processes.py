@@ -1,22 +1,14 @@
-"""Finding and ending DSH processes, also those that are not our children."""
+"""Finding and ending a host's processes, also those that are not our children."""
 
-import re
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from itertools import pairwise
 from pathlib import Path
 
 import psutil
 
-from watchkeeper.hosts.dsh.profile import users_dsh_home
-
 POLL_S = 0.02
 _KILL_WAIT_S = 5
-_DSH_PROGRAM = re.compile(
-    r"(^|[/\\])(dsh(\.\w+)?|deepseek-harness-sdk-runtime-[a-z]+-[a-z0-9]+(\.exe)?|DeepSeek Harness(\.exe)?)$"
-    r"|@deepseek-ai[/\\]dsh[/\\]"
-)
 
 
 def is_alive(process: psutil.Process) -> bool:
@@ -26,20 +18,12 @@ def is_alive(process: psutil.Process) -> bool:
     return False
 
 
-def started_with(patch: Path) -> list[psutil.Process]:
-    """The DSH that was given this patch file, and any wrappers around it, oldest first."""
-    return search(lambda process: ("--patch", str(patch)) in pairwise(process.cmdline()))
-
-
-def using_home(dsh_home: Path) -> list[psutil.Process]:
-    """Every DSH that runs on this home, whoever started it."""
-
-    def uses_it(process: psutil.Process) -> bool:
-        if not any(_DSH_PROGRAM.search(word) for word in process.cmdline()[:2]):
-            return False
-        return Path(process.cwd(), users_dsh_home(process.environ())).resolve() == dsh_home
-
-    return search(uses_it)
+def surroundings(pid: int) -> tuple[dict[str, str], Path]:
+    """A process's environment and working directory, as far as we may see them."""
+    with suppress(psutil.Error):
+        process = psutil.Process(pid)
+        return process.environ(), Path(process.cwd())
+    return {}, Path()
 
 
 def listens_on(process: psutil.Process, port: int) -> bool:

@@ -1,4 +1,4 @@
-"""Restarts a DSH that died, hangs or runs an outdated plugin."""
+"""Restarts a host that died, hangs or runs an outdated plugin."""
 
 from collections.abc import Awaitable, Callable
 
@@ -8,7 +8,7 @@ import msgspec
 
 from machines.vocabulary import Reason
 from watchkeeper.errors import UserError
-from watchkeeper.hosts.dsh.launcher import Launcher, Running
+from watchkeeper.hosts.setup import Launcher, Running
 
 
 class Patience(msgspec.Struct, frozen=True, kw_only=True):
@@ -18,7 +18,7 @@ class Patience(msgspec.Struct, frozen=True, kw_only=True):
     first_backoff_s: float = 1
     max_backoff_s: float = 60
     max_restarts: int = 6
-    """In a row, that is without DSH staying up for `stable_after_s` in between."""
+    """In a row, that is without the host staying up for `stable_after_s` in between."""
     stable_after_s: float = 300
 
 
@@ -31,16 +31,16 @@ async def keep_running(
     on_gave_up: Callable[[Reason], Awaitable[None]],
     patience: Patience = Patience(),  # noqa: B008 (frozen)
 ) -> None:
-    """Watch a started DSH until cancelled, or until it is given up on.
+    """Watch a started host until cancelled, or until it is given up on.
 
-    Cancelling leaves DSH running, and waits for a launch under way so that `launcher.stop` finds it.
+    Cancelling leaves it running, and waits for a launch under way so that `launcher.stop` finds it.
     """
     restarts = 0
     while True:
         cause, healthy_s = await _watch(launcher, responsive, can_be_renewed, patience)
         if healthy_s >= patience.stable_after_s:
             restarts = 0
-        # SIGTERM would make DSH withdraw unread messages, which a kill leaves in the inbox.
+        # SIGTERM may make a host withdraw unread messages, which a kill leaves in the inbox.
         await anyio.to_thread.run_sync(launcher.stop, 0)
         running, error_text = None, ""
         while running is None:
@@ -68,7 +68,7 @@ async def _watch(
     can_be_renewed: Callable[[], Awaitable[bool]],
     patience: Patience,
 ) -> tuple[Reason, float]:
-    """Return, once DSH needs a restart, why and for how long it was healthy.
+    """Return, once the host needs a restart, why and for how long it was healthy.
 
     Time is counted in checks, not read from the clock, so a suspended supervisor or laptop does not look like a hang.
     """
