@@ -93,7 +93,7 @@ TABLE = (
     Row(("pending", "delivered", "unread", "cancelled"), _in_history, "read"),  # it outranks whatever we believed
     Row(("pending", "delivered"), _refused, "refused"),
     Row(("pending", "delivered", "unread"), _deleted_by_person, "cancelled"),
-    Row(("pending", "unread"), _cancel_asked, "cancelled"),
+    Row(("pending", "unread", "refused"), _cancel_asked, "cancelled"),
     Row(("delivered",), _withdrawn_as_asked, "cancelled"),
     Row(ON_ITS_WAY, _nobody_will_read, "unread"),  # it leaves the inbox, so that it cannot turn up in a later task
     Row(("unread",), _resumed, "pending"),
@@ -116,7 +116,9 @@ def _move(step: Step, note: Note) -> bool:
         if note.status in row.sources and (why := row.guard(step, note)):
             awaits = row.target == "unread" and step.state.stop is not None
             reason = why if isinstance(why, Reason) else None
-            step.emit(d.NoteMoved(note=note.message.id, status=row.target, reason=reason, awaits_resume=awaits))
+            late = row.target == "refused" and not isinstance(step.cause, i.NoteWritten)
+            moved = d.NoteMoved(note=note.message.id, status=row.target, reason=reason, awaits_resume=awaits, late=late)
+            step.emit(moved)
             step.rows.append(row)
             return True
     return False
@@ -126,9 +128,14 @@ def find(state: State, note_id: str) -> Note | None:
     return next((note for note in state.chain.notes if note.message.id == note_id), None)
 
 
+def open_notes(state: State) -> set[str]:
+    """Those that can be cancelled: on their way, unread, or refused after they were accepted."""
+    return {note.message.id for note in state.chain.notes if note.status != "cancelled"}
+
+
 def _changed(state: State, ids: tuple[str, ...], **changes: Any) -> State:
     notes = (replace(each, **changes) if each.message.id in ids else each for each in state.chain.notes)
-    return in_chain(state, notes=tuple(each for each in notes if each.status not in ("read", "refused")))
+    return in_chain(state, notes=tuple(notes))
 
 
 @FOLDS.on(i.NoteWritten)
@@ -144,6 +151,8 @@ def _cancel_wanted(state: State, asked: i.NoteCancelAsked) -> State:
 
 @FOLDS.on(d.NoteMoved)
 def _moved(state: State, moved: d.NoteMoved) -> State:
+    if moved.status == "read" or (moved.status == "refused" and not moved.late):
+        return in_chain(state, notes=tuple(each for each in state.chain.notes if each.message.id != moved.note))
     return _changed(state, (moved.note,), status=moved.status, awaits_resume=moved.awaits_resume)
 
 

@@ -39,7 +39,7 @@ def result_of(state: State) -> Result | None:
         return None
     needs_person = status_of(state, state.turn.at).needs_person
     if state.working and not state.imported:
-        return "needs-you" if needs_person and needs_person.kind != "unread-notes" else None
+        return "needs-you" if needs_person and not needs_person.kind.endswith("-notes") else None
     if shortfall(state) == "check-owed":
         return "needs-you" if state.paused else None
     return None if awaits_background(state) else _RESULTS.get(outcome_of(state), "needs-you")

@@ -338,3 +338,4 @@ class NoteMoved(Decision, tag="note.changed", kw_only=True):
     status: NoteStatus
     reason: Reason | None = None
     awaits_resume: bool = False
+    late: bool = False  # refused after it was accepted, so its sender does not know

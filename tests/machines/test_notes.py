@@ -1,5 +1,6 @@
 from machines.events import decisions as d
 from machines.events import inputs as i
+from machines.notes import open_notes
 from machines.vocabulary import Reason
 from tests.machines.story import NOON, Story, only, policy, running
 
@@ -119,6 +120,18 @@ def test_a_cancelled_note_that_a_stop_put_back_leaves_the_inbox():
     assert statuses(story, "a")[-1] == "cancelled"
     story.tell(i.ResumeAsked)
     assert ids(story.resumed()) == ["resume"]
+
+
+def test_a_refusal_waits_for_the_person_only_if_the_note_had_been_accepted():
+    story = running()
+    story.tell(i.NoteWritten, note="at-once", text="", refusal=Reason(code="note-empty"))
+    write(story, "later")
+    story.set_inbox(refused={"later": Reason(code="no-vision")})
+    story.fill_up()
+    successor = story.hand_off()
+    assert ids(successor.resumed()) == ["brief"] and open_notes(successor.state) == {"later"}
+    successor.tell(i.NoteCancelAsked, note="later")
+    assert open_notes(successor.state) == set()
 
 
 def test_a_refused_note_holds_up_no_other():

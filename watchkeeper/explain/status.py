@@ -47,7 +47,7 @@ class NextAction(Struct, frozen=True):
 class Need(Struct, frozen=True):
     """What only the person can do."""
 
-    kind: Literal["stopped", "approval", "question", "paused", "unfinished", "blocked", "unread-notes"]
+    kind: Literal["stopped", "approval", "question", "paused", "unfinished", "blocked", "unread-notes", "refused-notes"]
     text: str
     command: str | None = None
 
@@ -202,6 +202,9 @@ def _need(state: State, say: Say) -> Need | None:
     if found:
         way = way_out(state) if found in RESUMABLE else None
         return Need("blocked" if found in BLOCKING else "unfinished", shortfall_text(state, say), way)
+    if refused := sum(note.status == "refused" for note in state.chain.notes):
+        text = say.plural("{number:,} note was refused", "{number:,} notes were refused", refused)
+        return Need("refused-notes", text, f"watchkeeper notes {state.session}")
     if unread := sum(note.status == "unread" for note in state.chain.notes):
         text = say.plural("{number:,} note went unread", "{number:,} notes went unread", unread)
         return Need("unread-notes", text, f"watchkeeper notes {state.session}")

@@ -14,11 +14,12 @@ from actors.supervisor import Supervisor
 from machines.events.decisions import Declined
 from machines.events.inputs import HandoffAsked
 from machines.folding import in_meter
+from machines.notes import open_notes
 from machines.outcome import RESUMABLE, shortfall
 from machines.policy.handoff_point import hands_off_at_point, limit_of
 from machines.session.decide import decide
 from machines.state import State
-from machines.vocabulary import ON_ITS_WAY, Attachment, Capacity, Model, NoteStatus
+from machines.vocabulary import Attachment, Capacity, Model, NoteStatus
 from watchkeeper.explain import notes as explained
 from watchkeeper.explain.line import Line, line_of
 from watchkeeper.explain.messages import predecessor_title
@@ -33,7 +34,6 @@ HISTORY_LENGTH = 20
 _COALESCE_S = 0.1
 _BEAT_S = 1  # the page takes a silent stream for a frozen supervisor
 _YELLOW_FROM, _RED_FROM = 0.7, 0.9  # of the handoff point
-_CANCELLABLE: tuple[NoteStatus, ...] = ("pending", "delivered", "unread")
 
 
 class Band(Struct, frozen=True):
@@ -62,7 +62,7 @@ class View(Struct, frozen=True, kw_only=True):
     actions: tuple[Action, ...] = ()
     predecessor: Earlier | None = None
     successor: str | None = None  # the chain's live end, if that is another session
-    inherits: tuple[str, ...] = ()  # the sessions whose drafts belong here now
+    chain: tuple[str, ...]  # the sessions that share this one's draft: all that lead to the live end, and that
 
 
 class Note(Struct, frozen=True):
@@ -114,8 +114,9 @@ def actions_of(state: State, now: int) -> tuple[Action, ...]:
 def view_of(supervisor: Supervisor, session: str, model: Model, say: Say) -> View:
     state, now = supervisor.state(session), supervisor.now()
     if state is None or state.imported:
-        return View(line=Line("unwatched", say("not watched yet")), actions=("handoff",))
+        return View(line=Line("unwatched", say("not watched yet")), actions=("handoff",), chain=(session,))
     live_end, broken = supervisor.live_end(session), supervisor.storage_error
+    earlier = (supervisor.state(live_end) or state).chain.earlier
     say = say.of(state.host)
     return View(
         line=Line("storage", say("cannot write the log"), "error", detail=str(broken))
@@ -127,16 +128,17 @@ def view_of(supervisor: Supervisor, session: str, model: Model, say: Say) -> Vie
         actions=actions_of(state, now),
         predecessor=Earlier(state.predecessor, predecessor_title(state)) if state.predecessor else None,
         successor=live_end if live_end != session else None,
-        inherits=tuple(old for old in state.chain.earlier if supervisor.live_end(old) == session),
+        chain=(*(old for old in earlier if supervisor.live_end(old) == live_end), live_end),
     )
 
 
-def history_of(rows: list[explained.Note]) -> list[Note]:
-    """The latest notes and all that are on their way, newest first."""
+def history_of(rows: list[explained.Note], live_end: State | None) -> list[Note]:
+    """The latest notes, and all that are on their way or wait for the person. Oldest first."""
+    still_open = open_notes(live_end) if live_end else ()
     return [
-        Note(row.id, row.text, row.attachments, row.status, row.reason, row.status in _CANCELLABLE)
-        for age, row in enumerate(reversed(rows))
-        if age < HISTORY_LENGTH or row.status in ON_ITS_WAY
+        Note(row.id, row.text, row.attachments, row.status, row.reason, row.id in still_open)
+        for place, row in enumerate(rows)
+        if place >= len(rows) - HISTORY_LENGTH or row.id in still_open
     ]
 
 
@@ -171,7 +173,7 @@ async def _events(supervisor: Supervisor, session: str, model: Model, say: Say) 
         states = supervisor.state(session), supervisor.state(supervisor.live_end(session)), version[1]
         if states != seen:
             seen = states
-            notes = history_of(explained.notes_of(supervisor.log.reader, session, say))
+            notes = history_of(explained.notes_of(supervisor.log.reader, session, say), states[1])
             parts = {"notes": notes, "view": view_of(supervisor, session, model, say)}
             for name, part in parts.items():
                 if sent.get(name) != part:

@@ -15,7 +15,7 @@ from actors.host import HostError, HostUnavailable, SessionFacts
 from actors.supervisor import CommandDeclined, Supervisor
 from eventstore.errors import Phrase
 from machines.events.inputs import NoteCancelAsked, NoteWritten
-from machines.notes import find
+from machines.notes import find, open_notes
 from machines.vocabulary import ON_ITS_WAY, OUR_PREFIX
 from watchkeeper.errors import UserError
 from watchkeeper.explain.notes import Note, notes_of
@@ -93,7 +93,7 @@ async def resend(request: Request) -> Response:
     session, old = _named_note(request)
     if old.status in ON_ITS_WAY:
         raise HTTPException(409, Phrase("Note {note} is still on its way, so it was not sent again.", note=old.id))
-    if old.status == "unread":  # or resuming a stopped session would deliver both
+    if _is_open(supervisor, session, old.id):  # or it would still need the person, and a resume might deliver both
         with suppress(CommandDeclined):
             await supervisor.tell_chain(session, NoteCancelAsked(at=supervisor.now(), note=old.id))
     files = tuple(_Upload(file.digest, file.name) for file in supervisor.secrets_of(session).reveal(old.attachments))
@@ -105,11 +105,11 @@ async def cancel(request: Request) -> Response:
     """A note that is still `delivered` in the answer is withdrawn when the host is back."""
     supervisor = supervisor_of(request)
     session, note = _named_note(request)
-    if note.status == "refused":
-        raise HTTPException(409, Phrase("Note {note} was refused, so there is nothing to cancel.", note=note.id))
-    if note.status in (*ON_ITS_WAY, "unread"):
+    if _is_open(supervisor, session, note.id):
         with suppress(CommandDeclined):  # it was read just now
             await supervisor.tell_chain(session, NoteCancelAsked(at=supervisor.now(), note=note.id))
+    elif note.status == "refused":
+        raise HTTPException(409, Phrase("Note {note} was refused, so there is nothing to cancel.", note=note.id))
     answered = False
     with anyio.move_on_after(HOST_ANSWER_S if supervisor.host_up else 0):
         await supervisor.until(lambda: not _is_being_withdrawn(supervisor, session, note.id))
@@ -182,6 +182,11 @@ def _named_note(request: Request) -> tuple[str, Note]:
         problem = f"{len(found)} notes have an id that starts with" if found else "No note of this chain has the id"
         raise HTTPException(404, f'{problem} "{typed}". `watchkeeper notes` lists them.')
     return session, found[0]
+
+
+def _is_open(supervisor: Supervisor, session: str, note_id: str) -> bool:
+    state = supervisor.state(supervisor.live_end(session))
+    return state is not None and note_id in open_notes(state)
 
 
 def _is_on_its_way(supervisor: Supervisor, session: str, note_id: str) -> bool:

@@ -2,6 +2,7 @@
 
 import io
 import threading
+from contextlib import contextmanager
 from itertools import count, cycle
 
 import pytest
@@ -13,7 +14,7 @@ from watchkeeper.demo.model import Reply
 
 in_both_browsers = pytest.mark.parametrize("browser_name", ["chromium", "firefox"])
 
-SUPERVISOR_DOWN = ["status of 503", "net::ERR_"]
+SUPERVISOR_DOWN = ["status of 503", "net::ERR_", "establish a connection", "was interrupted"]
 LIMITED = Reply("slow down", status=429, headers={"retry-after": "100"})
 REJECTED = Reply("No such thing <img src=x>", status=400)
 _numbers = count(1)
@@ -79,12 +80,30 @@ class Dock:
     def press(self, name):
         self.click(self.button(name))
 
+    @contextmanager
+    def one_gesture(self):
+        """Its events bear one time, so that a busy machine cannot stretch a double click into two clicks."""
+        self.page.evaluate(
+            """() => {
+                window.clock = Object.getOwnPropertyDescriptor(Event.prototype, 'timeStamp')
+                Object.defineProperty(Event.prototype, 'timeStamp', {get: () => 0})
+            }"""
+        )
+        yield
+        self.page.evaluate("void Object.defineProperty(Event.prototype, 'timeStamp', clock)")
+
     def double_click(self, target):
         """The second click lands wherever the first did, whatever is there by then."""
-        self.click(target)
-        self.page.wait_for_timeout(200)
-        self.page.mouse.down()
-        self.page.mouse.up()
+        with self.one_gesture():
+            self.click(target)
+            self.page.wait_for_timeout(200)
+            self.page.mouse.down()
+            self.page.mouse.up()
+
+    def double_enter(self, target):
+        with self.one_gesture():
+            target.press("Enter", delay=100)
+            self.page.keyboard.press("Enter")
 
     def pick(self, *files):
         with self.page.expect_file_chooser() as chooser:

@@ -1,4 +1,4 @@
-"""What a person is writing stays as it is while the page changes."""
+"""What a person is writing stays as it is, and where it is, while the page changes."""
 
 import re
 import threading
@@ -6,79 +6,154 @@ import threading
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser.dock.person import PICTURE
+from tests.browser.dock.person import LIMITED, PICTURE, TABLE, Dock, in_both_browsers
 from tests.e2e.scenes import summary
-from watchkeeper.demo.model import Reply
+from tests.lab import until
+from watchkeeper.demo.model import Reply, ToolCall
 
 pytestmark = [pytest.mark.dsh, pytest.mark.browser]
 
-
-def test_at_the_end_of_a_turn_a_draft_moves_to_the_composer_unless_the_cursor_is_in_it(dock):
-    release = dock.start_held()
-    dock.composer.fill("already here")
-    dock.field.fill("left behind")
-    dock.pick(PICTURE)
-    dock.field.press("Escape")
-    release.set()
-    expect(dock.composer).to_have_text(re.compile(r"already here\s*left behind"))
-    expect(dock.composer_images).to_have_count(1)
-    expect(dock.box).to_be_hidden()
-
-    release = dock.start_held()
-    dock.field.fill("still typing")
-    release.set()
-    move = dock.box.get_by_role("button", name="Move to composer")
-    expect(move).to_be_visible()
-    expect(dock.field).to_be_focused()
-    move.click()
-    expect(dock.composer).to_have_text("still typing")
-    expect(dock.box).to_be_hidden()
+ASKS = ToolCall("ask_user_question", {"questions": [{"id": "q", "question": "Which database?"}]})
+# Longer than the quiet that the dock waits for before it moves anything.
+A_LONG_THOUGHT_MS = 2600
 
 
-def test_a_handoff_takes_two_clicks_and_the_page_follows_with_both_drafts(dock):
-    release, brief = dock.start_held(), threading.Event()
+def brief_held(dock):
+    """Start a session and its handoff, which completes when the returned event is set."""
+    brief = threading.Event()
+    dock.product.rests(dock.start(Reply("done")))
     dock.model.script(Reply(summary().text, hold=brief), summary=True)
-    dock.composer.fill("in the composer")
-    dock.field.fill("in the box")
-    dock.pick(PICTURE)
-
-    dock.press("Hand off now")
-    dock.page.keyboard.press("Escape")
-    dock.press("Hand off now")
-    expect(dock.pill.locator(".wk-armed")).to_have_text("Click to confirm")
-    assert dock.product.state(dock.session).handoff is None
-    dock.press("Click to confirm")
-    expect(dock.state).to_have_text("handing off at the next step")
-    release.set()
+    dock.ask("handoff")
     expect(dock.state).to_have_text("writing the brief")
-    dock.field.focus()
-    brief.set()
-
-    expect(dock.selected).to_contain_text(f"[2] {dock.title}")
-    dock.product.rests(dock.product.successor(dock.session))
-    expect(dock.box).to_contain_text("No turn is running")
-    expect(dock.composer).to_have_text("in the composer")
-    expect(dock.field).to_have_value("in the box")
-    expect(dock.field).to_be_focused()
-    expect(dock.files).to_contain_text(["sketch.png"])
-
-    dock.show(dock.title)  # going back to read it does not bounce
-    expect(dock.state).to_have_text("handed off")
-    expect(dock.composer).to_have_text("")
-    expect(dock.box).to_be_hidden()
-    dock.press("Open the successor")
-    expect(dock.selected).to_contain_text(f"[2] {dock.title}")
+    return brief
 
 
-def test_a_handoff_out_of_sight_leaves_the_page_alone_and_the_draft_waits_in_the_successor(dock):
-    release, first, title = dock.start_held(), dock.session, dock.title
-    dock.field.fill("for later")
-    dock.start_held()
-    dock.product.api("POST", f"/api/sessions/{first}/handoff")
+def test_at_the_end_of_a_turn_only_unattended_text_moves_and_only_in_its_own_window(dock):
+    release = dock.start_held()
+    other = Dock(dock.page.context.new_page(), dock.product)
+    try:
+        other.page.goto(dock.page.url)
+        other.show(dock.title)
+        dock.composer.fill("already here")
+        dock.field.click()
+        dock.type("left")
+        expect(other.field).to_have_value("left")
+        dock.page.keyboard.press("Escape")
+        release.set()
+        expect(dock.composer).to_have_text(re.compile(r"already here\s*left"))
+        expect(dock.box).to_be_hidden()
+        expect(other.box).to_be_hidden()
+        expect(other.composer).not_to_contain_text("left")
+    finally:
+        other.page.close()
+    dock.page.reload()
+    expect(dock.composer).to_have_text(re.compile(r"already here\s*left"))
+
+
+@in_both_browsers
+def test_a_box_with_the_cursor_a_file_dialog_or_files_stays_and_enter_starts_a_turn(dock):
+    release = dock.start_held()
+    with dock.page.expect_file_chooser() as dialog:
+        dock.click(dock.box.get_by_role("button", name="Attach images or files"))
     release.set()
+    expect(dock.box).to_contain_text("No turn is running")
+    dialog.value.set_files(TABLE)
+    release = threading.Event()
+    dock.model.script(Reply("done", hold=release), session=dock.session)
+    dock.type("go\n")
+    until(lambda: dock.logged_notes() == [("go", "read")], "the note's turn")
+
+    dock.box.locator("input").set_input_files(PICTURE)  # a driven Firefox opens the dialog of an input only once
+    dock.type("see")
+    dock.page.keyboard.press("Escape")
+    release.set()
+    expect(dock.box).to_contain_text("No turn is running")
+    dock.page.wait_for_timeout(A_LONG_THOUGHT_MS)
+    expect(dock.field).to_have_value("see")
+    dock.click(dock.box.get_by_role("button", name="Remove sketch.png"))
+    dock.click(dock.box.get_by_role("button", name="Move to composer"))
+    expect(dock.composer).to_have_text("see")
+    expect(dock.box).to_be_hidden()
+
+
+@in_both_browsers
+def test_a_question_takes_neither_the_box_nor_the_cursor(dock):
+    release = threading.Event()
+    dock.start(Reply(tools=[ASKS], hold=release))
+    dock.field.click()
+    dock.type("ke")
+    release.set()
+    dock.type("ep ")
+    question = dock.page.locator("[data-composer-seat]").get_by_text("Which database?")
+    expect(question).to_be_visible()
+    dock.type("it\n")
+    expect(dock.notes).to_have_text([re.compile(r"keep it\s*delivered")])
+    expect(dock.composer).to_be_hidden()
+
+    dock.page.locator("[data-composer-seat] textarea:not(.wk-box *)").click()
+    dock.type("pg\n")
+    expect(question).to_be_hidden()
+    assert "keep it" in dock.last_request().user_text
+
+
+@in_both_browsers
+def test_the_page_follows_a_handoff_only_when_the_note_is_written(dock):
+    brief = brief_held(dock)
+    dock.model.script(LIMITED, marker=dock.title)
+    dock.composer.fill("in the composer")
+    dock.field.click()
+    dock.type("Do no")
+    brief.set()
+    dock.type("t del")
+    expect(dock.state).to_have_text("handed off")
+    dock.page.wait_for_timeout(A_LONG_THOUGHT_MS)
+    expect(dock.selected).not_to_contain_text("[2]")
+    dock.type("ete\n")
+
+    expect(dock.selected).to_contain_text(f"[2] {dock.title}")
+    dock.type("them")
+    expect(dock.field).to_have_value("them")
+    expect(dock.composer).to_have_text("in the composer")
+    assert dock.logged_notes() == [("Do not delete", "pending")]
+
+
+def test_a_composition_in_the_composer_outlasts_a_handoff_and_the_page_follows_the_message(dock):
+    brief, input_method = brief_held(dock), dock.page.context.new_cdp_session(dock.page)
+    dock.composer.click()
+    dock.type("ok ")
+    input_method.send("Input.imeSetComposition", {"text": "ni hao", "selectionStart": 6, "selectionEnd": 6})
+    brief.set()
+    expect(dock.state).to_have_text("handed off")
+    dock.page.wait_for_timeout(A_LONG_THOUGHT_MS)
+    input_method.send("Input.insertText", {"text": "你好"})
+    dock.type("!")
+    expect(dock.composer).to_have_text("ok 你好!")
+    dock.type("\n")
+    expect(dock.selected).to_contain_text(f"[2] {dock.title}")
+    expect(dock.page.get_by_text("ok 你好!").first).to_be_visible()
+
+
+def test_after_a_handoff_out_of_sight_the_draft_is_in_the_successor_and_an_old_page_leads_there(dock):
+    brief, first, title = brief_held(dock), dock.session, dock.title
+    dock.pick(TABLE)
+    dock.type("later")
+    dock.start_held()
+    brief.set()
     dock.product.rests(dock.product.successor(first))
     expect(dock.page.get_by_role("treeitem", name=f"[2] {title}")).to_be_visible()
     expect(dock.selected).to_contain_text(dock.title)
     expect(dock.field).to_have_value("")
     dock.show(f"[2] {title}")
-    expect(dock.composer).to_have_text("for later")
+    expect(dock.field).to_have_value("later")
+    expect(dock.files).to_contain_text(["prices.csv"])
+
+    dock.show(title)  # to read it, which does not bounce
+    dock.page.wait_for_timeout(A_LONG_THOUGHT_MS)
+    expect(dock.state).to_have_text("handed off")
+    dock.composer.click()
+    dock.type("more\n")
+    expect(dock.selected).to_contain_text(f"[2] {title}")
+
+    dock.show(title)
+    dock.page.reload()
+    expect(dock.selected).to_contain_text(f"[2] {title}")

@@ -69,14 +69,9 @@ def test_a_missing_service_or_a_fault_of_ours_costs_only_that_feature(dock, expe
     release = dock.start_held()
     try:
         give_the_dock("{get() {}}")
-        dock.field.fill("words")
         dock.pick(TABLE)
-        dock.field.press("Escape")
         release.set()
-        expect(dock.composer).to_have_text("words")
-        expect(dock.box.get_by_role("alert")).to_contain_text("does not let plugins attach files")
-        expect(dock.files).to_have_count(1)
-        dock.product.api("POST", f"/api/sessions/{dock.session}/handoff")
+        dock.ask("handoff")
         dock.press("Open the successor")
         expect(dock.pill.get_by_role("alert")).to_contain_text("Choose the session in the sidebar")
 

@@ -97,7 +97,7 @@ def test_a_handoff_by_keyboard_and_the_way_back(dock):
     dock.pill.get_by_role("link").focus()
     keyboard.press("Tab")
     keyboard.press("Tab")
-    dock.type("\n\n")
+    dock.double_enter(dock.page.locator(":focus"))
     expect(dock.button("Click to confirm")).to_be_focused()
     keyboard.press("Escape")
     dock.type("\n")
@@ -111,6 +111,7 @@ def test_a_handoff_by_keyboard_and_the_way_back(dock):
 
     expect(dock.selected).to_contain_text(f"[2] {dock.title}")
     expect(dock.page.get_by_text(f'takes over from "{dock.title}" ({dock.session[8:16]})').first).to_be_attached()
+    keyboard.press("Tab")
     dock.button(f'after "{dock.title}"').press("Enter")
     expect(dock.state).to_have_text("handed off")
     assert colour() != briefing

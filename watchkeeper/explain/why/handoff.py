@@ -176,7 +176,7 @@ def _tell_successor(tell: Telling, done: Found[Event], successor: str) -> None:
     inherited = next(tell.later(i.Inherited, after=done.id, limit=1, session=successor), None)
     tell.section(say("The successor"))
     tell.line(say("The work goes on in {successor}."), done, inherited, successor=tell.name(successor))
-    if inherited and (notes := inherited.event.chain.notes):
+    if inherited and (notes := [each for each in inherited.event.chain.notes if each.status != "refused"]):
         tell.line(say("Steering notes that went with it: {notes:,}."), inherited, notes=len(notes))
     first = next(tell.later(i.StepFinished, after=done.id, limit=1, session=successor), None)
     if first is None:

@@ -9,6 +9,7 @@ from eventstore.errors import UnknownSession
 from eventstore.reader import Record
 from eventstore.replay.steps import state_at
 from machines.events.inputs import BriefWritten, Inherited
+from machines.notes import open_notes
 from machines.state import State
 from watchkeeper.explain.activity import ACTIVITY_KINDS
 from watchkeeper.explain.notes import notes_of
@@ -42,13 +43,14 @@ def show(page: Page) -> Response:
     state, row = reader.state(session), reader.session(session)
     if state is None or row is None:
         raise UnknownSession(page.say("That session has just been forgotten."))
-    status = status_of(state, page.now, page.say)
+    status, live_end = status_of(state, page.now, page.say), reader.state(reader.live_end(session)) or state
     return page.render(
         "session.html",
         state=state,
         status=status,
         actions=() if state.imported else actions_of(state, page.now),
-        live_end=reader.state(reader.live_end(session)) or state,
+        live_end=live_end,
+        open_notes=open_notes(live_end),
         chain=[link for each in reader.chain(session) if (link := reader.session(each))],
         chart=Chart(reader, state, row.started_at, page.now if status.working else row.updated_at),
         moment=_moment(page, state, status, chosen),

@@ -10,12 +10,17 @@ export const url = (path, query = {}) =>
 
 export const sessionPath = (session) => `sessions/${encodeURIComponent(session)}`
 
-const failure = (answer) => new Error(answer?.error ?? t('There was no answer.'))
+// The login has lapsed, the supervisor or DSH is away, or the disk is full.
+const PASSING = [401, 403, 503, 507]
+
+/** It is `final` if the supervisor has said no, and asking again would not help. */
+const failure = (status, answer) =>
+  Object.assign(new Error(answer?.error ?? t('There was no answer.')), { status, final: status > 0 && !PASSING.includes(status) })
 
 async function ask(path, options) {
   const signal = AbortSignal.timeout(ANSWER_MS)
   const response = await fetch(url(`api/${path}`), { signal, ...options }).catch(() => undefined)
-  if (!response?.ok) throw failure(await response?.json().catch(() => undefined))
+  if (!response?.ok) throw failure(response?.status, await response?.json().catch(() => undefined))
   return response
 }
 
@@ -30,18 +35,13 @@ export const health = () => ask('health')
 export const hostAnswers = () =>
   fetch(import.meta.url, { method: 'HEAD', signal: AbortSignal.timeout(RECONNECT_MS) }).then(({ ok }) => ok, () => false)
 
-export async function download({ digest, name }) {
-  const blob = await (await ask(`attachments/${digest}`)).blob()
-  return new File([blob], name, { type: blob.type })
-}
-
 // fetch reports no progress.
 function send(file, signal, onProgress) {
   return new Promise((resolve, reject) => {
     signal.throwIfAborted()
     const request = Object.assign(new XMLHttpRequest(), { responseType: 'json' })
     request.upload.onprogress = ({ loaded, total }) => onProgress(loaded / total)
-    request.onloadend = () => (request.status === 200 ? resolve(request.response) : reject(failure(request.response)))
+    request.onloadend = () => (request.status === 200 ? resolve(request.response) : reject(failure(request.status, request.response)))
     signal.addEventListener('abort', () => request.abort())
     request.open('POST', url('api/attachments', { name: file.name }))
     request.send(file)

@@ -1,34 +1,20 @@
 // The notes that the person has cleared from view in this browser. The log keeps them.
+import { read, watch, write } from './storage.js'
 import { Store, useStore } from './store.js'
 
-const KEY = 'watchkeeper.cleared-notes'
+const NAME = 'cleared-notes'
 const REMEMBERED = 2000
 
-function load() {
-  try {
-    return [...JSON.parse(localStorage.getItem(KEY))]
-  } catch {
-    return []
-  }
-}
-
-const cleared = new Store({ ids: load() })
-addEventListener('storage', ({ key }) => key === KEY && cleared.set({ ids: load() }))
-
-export const isOnItsWay = ({ status }) => status === 'pending' || status === 'delivered'
+const cleared = new Store({ ids: [] })
+watch(NAME, () => cleared.set({ ids: read(NAME) ?? [] }))
 
 export function clear(notes) {
-  const ids = [...cleared.value.ids, ...notes.filter((note) => !isOnItsWay(note)).map(({ id }) => id)]
+  const ids = [...cleared.value.ids, ...notes.filter(({ cancellable }) => !cancellable).map(({ id }) => id)]
   cleared.set({ ids: ids.slice(-REMEMBERED) })
-  try {
-    localStorage.setItem(KEY, JSON.stringify(cleared.value.ids))
-  } catch {
-    // Storage is blocked, so they are back after a reload.
-  }
+  write(NAME, cleared.value.ids)
 }
 
-/** An unread note sets out again when its session is resumed, and is then back in view. */
 export function useUncleared(notes) {
   const { ids } = useStore(cleared)
-  return notes.filter((note) => isOnItsWay(note) || !ids.includes(note.id))
+  return notes.filter(({ id, cancellable }) => cancellable || !ids.includes(id))
 }

@@ -7,7 +7,8 @@ let first
 // A click that a key made has no `detail` and no place.
 const isNear = ({ target, clientX, clientY }) =>
   first.detail ? Math.hypot(clientX - first.clientX, clientY - first.clientY) < SAME_PLACE_PX : target === first.target
-const isRepeat = (event) => Boolean(first) && event.timeStamp - first.timeStamp < DOUBLE_CLICK_MS && isNear(event)
+const isSoon = ({ timeStamp }) => timeStamp - first.timeStamp < DOUBLE_CLICK_MS
+const isRepeat = (event) => Boolean(first) && (isSoon(event) || event.detail > 1) && isNear(event)
 
 function swallow(event) {
   event.preventDefault()
@@ -24,8 +25,9 @@ export const clickListeners = {
   mousemove(event) {
     if (first?.detail && !isNear(event)) first = undefined
   },
+  // The first press may have put the cursor in the box, where Enter sends.
   keydown(event) {
     if (event.key !== 'Enter' && event.key !== ' ') first = undefined
-    else if (event.repeat && event.target.closest?.('.wk button')) swallow(event)
+    else if (event.key === 'Enter' && first?.detail === 0 && (event.repeat || isSoon(event))) swallow(event)
   },
 }

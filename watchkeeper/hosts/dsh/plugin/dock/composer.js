@@ -1,26 +1,30 @@
 // Moves text and files into and out of DSH's own composer.
 import { React, service } from './dsh.js'
 
-const BUSY = ['adjudicating', 'submitting']
-
 class Composer {
-  /** Appends. Returns 'moved', 'text-only' if this DSH takes no files from plugins, 'busy' or 'missing'. */
+  get busy() {
+    return ['adjudicating', 'submitting'].includes(this.input?.phase)
+  }
+
+  get takesText() {
+    return Boolean(this.input && this.actions?.setDraft) && !this.busy
+  }
+
+  /** Appends all of it, or nothing and returns false. */
   add(session, { text, references = [], files }) {
     const { input, actions } = this
-    if (!input || !actions?.setDraft) return 'missing'
-    if (BUSY.includes(input.phase)) return 'busy'
-    const conversation = service('conversation')
-    const takesFiles = conversation?.createDrafts && actions.addAttachments
-    if (files.length && takesFiles)
-      actions.addAttachments(conversation.createDrafts(session, files).map(({ id }) => id))
+    const conversation = files.length ? service('conversation') : undefined
+    if (!this.takesText || (files.length && !(conversation?.createDrafts && actions.addAttachments))) return false
+    if (files.length) actions.addAttachments(conversation.createDrafts(session, files).map(({ id }) => id))
     if (text.trim()) {
       const before = input.draft.trim() ? `${input.draft}\n\n` : ''
       const shifted = references.map((reference) => ({ ...reference, offset: reference.offset + before.length }))
       // As plain text, the chips of @-mentions would turn into their paths.
       const chips = [...(input.occurrences ?? []), ...shifted]
       actions.setDraft(chips.length ? { text: before + text, references: chips } : before + text)
+      actions.persistDraft?.()
     }
-    return files.length && !takesFiles ? 'text-only' : 'moved'
+    return true
   }
 
   read() {
@@ -36,7 +40,7 @@ class Composer {
 }
 
 /** One object for the life of the component, which always sees the composer's latest state. */
-export function useComposer({ input, inputActions }) {
+export function useComposer({ useInput, inputActions }) {
   const [composer] = React.useState(() => new Composer())
-  return Object.assign(composer, { input, actions: inputActions })
+  return Object.assign(composer, { input: useInput?.((input) => input), actions: inputActions })
 }

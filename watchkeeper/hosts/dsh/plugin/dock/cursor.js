@@ -1,23 +1,31 @@
-// Whether the text cursor is in the box, and putting it there.
+// Whether the text cursor is in the box, and keeping it there when the page follows a handoff.
 import { React } from './dsh.js'
 
-export function useCursor() {
-  const [box, field, kept] = [React.useRef(), React.useRef(), React.useRef(false)]
+// DSH gives the cursor to its composer some time after a switch.
+const KEEP_MS = 3000
+
+export const isInBox = () => Boolean(document.activeElement?.closest('.wk-box'))
+
+/** `arrives` says that the cursor was in the predecessor's box. */
+export function useCursor(arrives) {
+  const [field, kept] = [React.useRef(), React.useRef(arrives)]
+  const [held, setHeld] = React.useState(arrives)
   const takeCursor = () => field.current?.focus()
   const takeIfKept = () => void (kept.current && takeCursor())
-  React.useEffect(takeIfKept)
-  return {
-    box,
-    field,
-    takeCursor,
-    hasCursor: () => kept.current || Boolean(box.current?.contains(document.activeElement)),
-    onBlur: () => setTimeout(takeIfKept),
-    /** Until the person's next key or click. DSH gives the cursor to its composer some time after a switch. */
-    keepCursor() {
-      kept.current = true
-      for (const type of ['keydown', 'pointerdown'])
-        addEventListener(type, () => (kept.current = false), { capture: true, once: true })
-      takeCursor()
-    },
-  }
+  React.useLayoutEffect(() => {
+    takeIfKept()
+    const release = () => (kept.current = false)
+    const timer = setTimeout(release, KEEP_MS)
+    const mounted = new AbortController()
+    const on = (type, listener) => addEventListener(type, listener, { capture: true, signal: mounted.signal })
+    on('pointerdown', release)
+    on('keydown', ({ key }) => ['Tab', 'Escape'].includes(key) && release())
+    // Not on blur: a file dialog causes one, and the page would shift between a button's press and its release.
+    for (const type of ['click', 'keyup']) on(type, () => setTimeout(() => setHeld(kept.current || isInBox())))
+    return () => {
+      clearTimeout(timer)
+      mounted.abort()
+    }
+  }, [])
+  return { field, held, takeCursor, handlers: { onFocus: () => setHeld(true), onBlur: () => setTimeout(takeIfKept) } }
 }

@@ -43,6 +43,8 @@ export const useIsSubagent = ({ useSession }) => useSession?.((session) => Boole
 
 export const useIsRunning = ({ useSession }) => useSession?.((session) => Boolean(session?.running)) ?? false
 
+export const useIsSubmitting = ({ useSession }) => useSession?.((session) => session?.pendingSubmissions?.length > 0) ?? false
+
 const watchSessions = (changed) => service('sessions')?.list?.subscribe(changed) ?? (() => {})
 
 /** DSH's page can hear of a new session later than the dock does, and cannot open it until then. */

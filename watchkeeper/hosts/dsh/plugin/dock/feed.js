@@ -27,6 +27,12 @@ class Feed extends Store {
     this.audienceChanged()
   }
 
+  /** Lists a note that the supervisor has just taken, so that its row does not blink until the stream has it. */
+  expect(note) {
+    const { notes } = this.value
+    if (this.#source && !notes.some(({ id }) => id === note.id)) this.set({ notes: [...notes, { ...note, cancellable: true }] })
+  }
+
   // A browser has six connections to DSH for all its tabs, so a hidden tab holds none.
   audienceChanged() {
     if (!this.listeners.size) this.value = UNKNOWN

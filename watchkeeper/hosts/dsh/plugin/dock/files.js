@@ -1,6 +1,9 @@
 // A draft's files: how they come in, and how each is shown.
+import { url } from './api.js'
 import { React, h } from './dsh.js'
+import { useStore } from './store.js'
 import { t } from './strings.js'
+import { digestOf, uploadAll, uploads } from './uploads.js'
 import { Icon, IconButton } from './widgets.js'
 
 /** Handlers for an element that takes dropped and pasted files, and whether files are being dragged over it. */
@@ -36,22 +39,26 @@ export function useFileTarget(attach, complain) {
   return [handlers, depth > 0]
 }
 
-export function Picker({ attach }) {
+export function Picker({ attach, takeCursor }) {
   const input = React.useRef()
   function onChange({ target }) {
     attach([...target.files])
     target.value = ''
   }
+  function choose() {
+    takeCursor() // or Enter, after the dialog, would open it again
+    input.current.click()
+  }
   return h(
     React.Fragment,
     null,
     h('input', { ref: input, type: 'file', multiple: true, hidden: true, onChange }),
-    h(IconButton, { icon: 'Paperclip', label: t('Attach images or files'), onClick: () => input.current.click() }),
+    h(IconButton, { icon: 'Paperclip', label: t('Attach images or files'), onClick: choose }),
   )
 }
 
-function Preview({ file }) {
-  const [src, setSrc] = React.useState()
+function Preview({ entry, file }) {
+  const [src, setSrc] = React.useState(entry.image_type && url(`api/attachments/${entry.digest}`))
   React.useEffect(() => {
     // Opened in a tab of its own, an SVG would run its scripts with DSH's login.
     if (!file?.type.startsWith('image/') || file.type.includes('svg')) return undefined
@@ -68,27 +75,32 @@ function sizeOf({ size }) {
   return size < 2 ** 20 ? `${Math.round(size / 2 ** 10)} KiB` : `${(size / 2 ** 20).toFixed(1)} MiB`
 }
 
-function Chip({ entry, draft }) {
-  const { name, file, progress = 0, digest, error } = entry
+function Chip({ entry, draft, takeCursor }) {
+  const { name } = entry
+  const { file, progress = 0, error } = useStore(uploads)[entry.key] ?? {}
   const upload = h('progress', { value: progress, 'aria-label': t('Uploading {name}', { name }) })
+  function remove() {
+    draft.detach(entry)
+    takeCursor()
+  }
   return h(
     'li',
     { className: 'wk-file', 'data-failed': error && true },
-    h(Preview, { file }),
+    h(Preview, { entry, file }),
     h(
       'span',
       { className: 'wk-file-text' },
       h('span', { className: 'wk-clipped', title: name }, name),
-      error ? h('small', { role: 'alert' }, error) : digest ? h('small', null, sizeOf(file)) : upload,
+      error ? h('small', { role: 'alert' }, error.message) : digestOf(entry) ? h('small', null, sizeOf(file ?? entry)) : upload,
     ),
-    error && h(IconButton, { icon: 'Refresh', label: t('Upload {name} again', { name }), onClick: () => draft.uploadAll() }),
-    h(IconButton, { icon: 'Close', label: t('Remove {name}', { name }), onClick: () => draft.remove({ files: [entry] }) }),
+    error && h(IconButton, { icon: 'Refresh', label: t('Upload {name} again', { name }), onClick: () => uploadAll([entry]) }),
+    h(IconButton, { icon: 'Close', label: t('Remove {name}', { name }), onClick: remove }),
   )
 }
 
-export const Files = ({ draft, files }) =>
+export const Files = ({ files, ...rest }) =>
   h(
     'ul',
     { className: 'wk-files', 'aria-label': t('Attachments') },
-    files.map((entry) => h(Chip, { key: entry.key, entry, draft })),
+    files.map((entry) => h(Chip, { key: entry.key, entry, ...rest })),
   )

@@ -1,4 +1,5 @@
 // Puts the dock's three parts into DSH's slots.
+import { attentionListeners } from './attention.js'
 import { Box } from './box.js'
 import { clickListeners } from './clicks.js'
 import { React, h, useIsSubagent, useLook } from './dsh.js'
@@ -31,7 +32,7 @@ export async function mount(ctx) {
   const styles = Object.assign(document.createElement('link'), { rel: 'stylesheet', href })
   await new Promise((onload, onerror) => document.head.append(Object.assign(styles, { onload, onerror })))
   ctx.effect(() => () => styles.remove())
-  for (const [type, listener] of Object.entries(clickListeners)) {
+  for (const [type, listener] of [attentionListeners, clickListeners].flatMap(Object.entries)) {
     addEventListener(type, listener, true)
     ctx.effect(() => () => removeEventListener(type, listener, true))
   }

@@ -1,9 +1,11 @@
 // The line under the composer: the meter, the state, and what the person may do about it.
 import { command, sessionPath, url } from './api.js'
 import { useUncleared } from './cleared.js'
-import { draftOf } from './draft.js'
+import { useComposer } from './composer.js'
+import { useChain } from './draft.js'
 import { React, h, openSession, useNextModel, usePressure } from './dsh.js'
 import { feedOf } from './feed.js'
+import { follow } from './follow.js'
 import { Meter } from './meter.js'
 import { useStore } from './store.js'
 import { N_, fill, t } from './strings.js'
@@ -103,6 +105,8 @@ export function Pill(props) {
   React.useLayoutEffect(() => feed.measureFor(model), [model])
   const { link, view: lastView, notes, clockAhead } = useStore(feed)
   const view = link === 'up' ? lastView : null
+  const { draft } = useChain(sessionId, lastView)
+  const composer = useComposer(props)
   const uncleared = useUncleared(notes)
   const pressure = usePressure(props)
   const [problem, setProblem] = React.useState(null)
@@ -113,10 +117,10 @@ export function Pill(props) {
     setProblem(null)
     command(sessionId, path).catch(({ message }) => setProblem(message))
   }
-  const open = (session) => openSession(session) || setProblem(t('This {host} cannot be switched from here. Choose the session in the sidebar.'))
+  const cannotSwitch = () => setProblem(t('This {host} cannot be switched from here. Choose the session in the sidebar.'))
   const action = view?.actions.map((name) => ACTIONS[name]).find(Boolean)
   const main = view?.successor
-    ? { children: t('Open the successor'), onClick: () => open(view.successor) }
+    ? { children: t('Open the successor'), onClick: () => follow(view, composer) || cannotSwitch() }
     : action && { children: t(action.label), onClick: () => act(action.path) }
   const earlier = view?.predecessor
   const href = view?.watched && `${url(sessionPath(sessionId), look)}#why`
@@ -133,7 +137,7 @@ export function Pill(props) {
       earlier &&
         h(
           TextButton,
-          { className: 'wk-earlier', title: t('Open the session before this one'), onClick: () => open(earlier.session) },
+          { className: 'wk-earlier', title: t('Open the session before this one'), onClick: () => openSession(earlier.session) || cannotSwitch() },
           h('span', { className: 'wk-clipped' }, t('after "{title}"', earlier)),
         ),
       h(Meter, { meter: view?.meter, pressure }),
@@ -143,7 +147,7 @@ export function Pill(props) {
       'span',
       { className: 'wk-controls' },
       main && h(TextButton, { className: 'wk-primary', ...main }),
-      h(NotesButton, { draft: draftOf(sessionId), disabled: !uncleared.length }),
+      h(NotesButton, { draft, disabled: !uncleared.length }),
       h(HandOff, { act: () => act('handoff'), disabled: !view?.actions.includes('handoff') }),
     ),
   )
