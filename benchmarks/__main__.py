@@ -17,6 +17,7 @@ PARTS = {
     "turns": "turns",
     "briefs": "briefs",
     "brake": "brake",
+    "checks": "checks",
     "controls": "controls",
     "scale": "scale",
     "growth": "growth",

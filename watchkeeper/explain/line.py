@@ -8,6 +8,7 @@ from machines.outcome import shortfall
 from machines.state import State
 from machines.turn import Asking
 from watchkeeper.explain.activity import WAITS
+from watchkeeper.explain.checks import test_files_text
 from watchkeeper.explain.outcomes import outcome_of, shortfall_notice
 from watchkeeper.explain.status import next_action
 from watchkeeper.explain.stops import stop_advice, stop_label, stop_text
@@ -37,6 +38,8 @@ def line_of(state: State, say: Say) -> Line:
         return Line("paused", say("paused"), "warning")
     if shortfall(state):
         return Line("unfinished", say(outcome_of(state)), "warning", detail=shortfall_notice(state, say))
+    if (run := state.chain.check.last) and outcome_of(state) == "verified":
+        return Line("verified", say("verified"), detail=test_files_text(run, say) or None)
     if coming is None:
         return Line("watching", say("watching"))
     if coming.kind == "return-model" and (fallback := state.chain.fallback):

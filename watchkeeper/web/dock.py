@@ -21,6 +21,7 @@ from machines.session.decide import decide
 from machines.state import State
 from machines.vocabulary import Attachment, Capacity, Model, NoteStatus
 from watchkeeper.explain import notes as explained
+from watchkeeper.explain.checks import set_sentence
 from watchkeeper.explain.line import Line, line_of
 from watchkeeper.explain.messages import predecessor_title
 from watchkeeper.explain.reasons import reason_text
@@ -54,12 +55,21 @@ class Earlier(Struct, frozen=True):
     title: str
 
 
+class Wanted(Struct, frozen=True):
+    """The chain's check."""
+
+    command: str
+    keep_going: bool
+    text: str
+
+
 class View(Struct, frozen=True, kw_only=True):
     line: Line
     watched: bool = False
     working: bool = False
     meter: Meter = Meter()
     actions: tuple[Action, ...] = ()
+    check: Wanted | None = None
     predecessor: Earlier | None = None
     successor: str | None = None  # the chain's live end, if that is another session
     chain: tuple[str, ...]  # the sessions that share this one's draft: all that lead to the live end, and that
@@ -118,6 +128,7 @@ def view_of(supervisor: Supervisor, session: str, model: Model, say: Say) -> Vie
     live_end, broken = supervisor.live_end(session), supervisor.storage_error
     earlier = (supervisor.state(live_end) or state).chain.earlier
     say = say.of(state.host)
+    check = (supervisor.state(live_end) or state).chain.check
     return View(
         line=Line("storage", say("cannot write the log"), "error", detail=str(broken))
         if broken
@@ -126,6 +137,7 @@ def view_of(supervisor: Supervisor, session: str, model: Model, say: Say) -> Vie
         working=state.working,
         meter=meter_of(_on_model(state, model, supervisor.host(state.host).capacity_of(model))),
         actions=actions_of(state, now),
+        check=Wanted(check.command, check.keep_going, set_sentence(check, say)) if check.is_set else None,
         predecessor=Earlier(state.predecessor, predecessor_title(state)) if state.predecessor else None,
         successor=live_end if live_end != session else None,
         chain=(*(old for old in earlier if supervisor.live_end(old) == live_end), live_end),

@@ -97,6 +97,7 @@ def test_a_handoff_by_keyboard_and_the_way_back(dock):
     dock.pill.get_by_role("link").focus()
     keyboard.press("Tab")
     keyboard.press("Tab")
+    keyboard.press("Tab")
     dock.double_enter(dock.page.locator(":focus"))
     expect(dock.button("Click to confirm")).to_be_focused()
     keyboard.press("Escape")

@@ -9,6 +9,7 @@ import { follow } from './follow.js'
 import { Meter } from './meter.js'
 import { useStore } from './store.js'
 import { N_, fill, t } from './strings.js'
+import { useUntil } from './until.js'
 import { Icon, Problem, TextButton } from './widgets.js'
 
 const ARMED_MS = 4000
@@ -109,6 +110,7 @@ export function Pill(props) {
   const composer = useComposer(props)
   const uncleared = useUncleared(notes)
   const pressure = usePressure(props)
+  const until = useUntil(sessionId, view)
   const [problem, setProblem] = React.useState(null)
   const line = OUTAGES[link] ? { kind: link, tone: 'warning', text: t(OUTAGES[link]) } : view?.line
   React.useEffect(() => setProblem(null), [line?.kind])
@@ -131,6 +133,7 @@ export function Pill(props) {
     { className: 'wk wk-pill', role: 'group', 'aria-label': 'watchkeeper' },
     line?.detail && h(Problem, null, line.detail),
     problem && h(Problem, null, problem),
+    until.form,
     h(
       'span',
       { className: 'wk-facts' },
@@ -147,6 +150,7 @@ export function Pill(props) {
       'span',
       { className: 'wk-controls' },
       main && h(TextButton, { className: 'wk-primary', ...main }),
+      until.button,
       h(NotesButton, { draft, disabled: !uncleared.length }),
       h(HandOff, { act: () => act('handoff'), disabled: !view?.actions.includes('handoff') }),
     ),
