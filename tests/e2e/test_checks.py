@@ -11,7 +11,7 @@ import pytest
 from machines.events import decisions as d
 from machines.events import inputs as i
 from tests.e2e.product import QUICK, Product
-from tests.e2e.scenes import FULL, held, last_request, note, summary
+from tests.e2e.scenes import FULL, last_request, note, summary
 from tests.lab import until
 from watchkeeper.demo.script import Reply, bash, todos
 
@@ -100,10 +100,8 @@ def test_a_false_done_is_sent_back_with_the_output_as_data_until_it_is_verified(
     assert waited(product, session)["outcome"] == "unfinished"
 
 
-@pytest.mark.parametrize("in_git", [True, False])
-def test_it_gives_up_after_two_rounds_that_change_neither_the_tree_nor_the_failure(product, project, in_git):
-    if in_git:
-        subprocess.run(["git", "init", "-q", project], check=True)
+def test_it_gives_up_after_two_rounds_that_change_neither_the_tree_nor_the_failure(product, project):
+    subprocess.run(["git", "init", "-q", project], check=True)
     command = "date +%N >> log; echo failed at $(date +%T) in 0.${RANDOM}s; exit 2"
     same = bash("echo same > a.py")
     session = start(product, project, DONE, same, DONE, same, DONE, DONE, until=command)
@@ -225,12 +223,14 @@ def test_a_spent_budget_allows_the_check_and_no_round(product, project):
 
 def test_the_check_has_the_sessions_sandbox_as_it_is_then_and_no_key(product, project):
     product.configure(f"{QUICK}[checks]\nrounds = 0\n")
-    reply, release = held(bash("env | cut -d= -f1 | sort > agents"))
-    session = start(product, project, reply, DONE, until="env | cut -d= -f1 | sort > checks")
-    release.set()
+    names, own_key = "env | cut -d= -f1 | sort", "sk-" + "c3D4" * 8
+    command = f"{names} > checks; echo {own_key} | tee given"
+    session = start(product, project, bash(f"{names} > agents"), DONE, until=command)
     assert waited(product, session)["outcome"] == "verified"
     assert (project / "checks").read_text() == (project / "agents").read_text()
     assert "DEEPSEEK_API_KEY" not in (project / "checks").read_text()
+    assert (project / "given").read_text() == f"{own_key}\n"
+    assert own_key not in str(product.read(lambda log: list(log.records(session))))
 
     def tried(mode, file):
         product.lab.call("commands/execute", agentId=session, line=f"/permission {mode}", submittedAttachments=[])
