@@ -88,6 +88,14 @@ def test_a_false_done_is_sent_back_with_the_output_as_data_until_it_is_verified(
     why = product.cli("why", session).stdout
     assert "round 1 of 5" in why and "The check passed" in why and "changed meanwhile: tests/test_a.py" in why
 
+    said = "`sh check.sh` passed; sent back for 1 round", "Test files changed meanwhile: tests/test_a.py."
+    for report in (product.cli("report").stdout, product.api("GET", "/report").text):
+        assert all(line in report for line in said)
+    (chain,) = (each for each in product.api("GET", "/api/report").json()["chains"] if each["session"] == session)
+    assert chain["retries"] == 0
+    redacted = product.cli("report", "--redact", "--json").stdout
+    assert not any(text in redacted for text in ("check.sh", "test_a", "5000"))
+
     (project / "policy.toml").write_text("[checks]\nrounds = 0\n")
     other = product.cli("replay", session, "--policy", project / "policy.toml", check=False).stdout
     assert "Gave up after 0 rounds" in other

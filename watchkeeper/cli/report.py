@@ -19,6 +19,7 @@ from watchkeeper.cli.output import (
 )
 from watchkeeper.cli.status import need_text
 from watchkeeper.config import ConfigError, load_config
+from watchkeeper.explain.checks import report_lines
 from watchkeeper.explain.cost import cost_text, part_text
 from watchkeeper.explain.files import changes_text, file_text
 from watchkeeper.explain.gaps import Gap
@@ -115,6 +116,7 @@ def _details(chain: ChainReport) -> dict[str, list[str]]:
     answer = [line for whole in (chain.answer or "").splitlines() for line in textwrap.wrap(whole, _WIDTH)]
     return {
         "In": [chain.directory] if chain.directory else [],
+        "Check": report_lines(chain.status.check),
         "Answer": _first(answer, "line"),
         "To do": _first([f"[ ] {excerpt(todo, _WIDTH)}" for todo in chain.todos], "to-do"),
         "Files": [changes_text(changes), *_first(list(map(file_text, changes.files)), "file")] if changes else [],

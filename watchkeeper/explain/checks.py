@@ -11,7 +11,7 @@ from machines.events import inputs as i
 from machines.vocabulary import Round
 from watchkeeper.briefs.assembly.text import fenced, quoted
 from watchkeeper.explain.phrases import duration, excerpt
-from watchkeeper.locales import N_, Say
+from watchkeeper.locales import ENGLISH, N_, Say
 
 _OBSTACLES: dict[d.Obstacle, str] = {
     "work": N_("the work goes on"),
@@ -19,6 +19,13 @@ _OBSTACLES: dict[d.Obstacle, str] = {
     "blocked": N_("the work is blocked"),
     "paused": N_("you paused"),
     "changed": N_("you changed or cleared it"),
+}
+_RESULTS = {
+    None: N_("`{command}` has not run yet"),
+    "passed": N_("`{command}` passed"),
+    "failed": N_("`{command}` failed"),
+    "timed-out": N_("`{command}` timed out"),
+    "not-run": N_("`{command}` could not be run"),
 }
 _CHAT_MARKUP = re.compile("<(?=[|\uff5c])")  # how the templates of models begin a change of speaker
 
@@ -64,6 +71,17 @@ def test_files_text(run: Run | CheckStatus, say: Say) -> str:
     if run.more_test_files:
         files = say("{files} and {more:,} more", files=files, more=run.more_test_files)
     return say("Test files changed meanwhile: {files}.", files=files) if files else ""
+
+
+def report_lines(check: CheckStatus | None, say: Say = ENGLISH) -> list[str]:
+    if check is None:
+        return []
+    text = say(_RESULTS[check.result], command=excerpt(check.command)) if check.command else say("Open to-dos")
+    if check.result and not check.current:
+        text = say("{text}, before the latest work", text=text)
+    if check.rounds:
+        text = say("{text}; sent back for {rounds}", text=text, rounds=rounds_text(check.rounds, say))
+    return list(filter(None, [text, test_files_text(check, say)]))
 
 
 def failure_text(check: Check, say: Say) -> str:

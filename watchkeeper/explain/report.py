@@ -176,8 +176,8 @@ def _tally(reader: Reader, session: str, since: int, now: int) -> Counter[str]:
 
     kinds: list[type[Event]] = [*_COUNTED, *_ENDS_OF_A_TURN, d.Moved, i.Rejoined, i.ClockJumped]
     for _, _, at, _, event in reader.records(session, kinds=kinds):
-        by_person = isinstance(event, d.ResumeRequested) and event.by_person
-        if type(event) in _COUNTED and since <= at <= now and not by_person:
+        no_retry = isinstance(event, d.ResumeRequested) and (event.by_person or event.after == "check")
+        if type(event) in _COUNTED and since <= at <= now and not no_retry:
             tally[_COUNTED[type(event)]] += 1
         match event:
             case i.Rejoined(turn_open=False):  # if a turn was open, the `TurnLost` that follows says until when

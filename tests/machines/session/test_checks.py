@@ -7,7 +7,7 @@ from machines.check import Run
 from machines.events import decisions as d
 from machines.events import inputs as i
 from machines.work import Running
-from tests.machines.story import running
+from tests.machines.story import policy, running
 from watchkeeper.ending import result_of
 from watchkeeper.explain.outcomes import outcome_of
 
@@ -85,3 +85,15 @@ def test_a_round_that_was_lost_before_it_was_read_comes_with_the_resume_and_only
     assert story.resumed().messages[0].resume.round.output == "1 failed"
     story.fail(503)
     assert story.resumed().messages[0].resume.round is None
+
+
+def test_the_end_is_told_once_and_only_when_no_round_is_to_come():
+    story = at_work()
+    story.adopt(policy(alerts={"on_end": True}))
+    story.end()
+    story.tell(i.Checked, effect=story.owed.id, run=FAILED)
+    story.resumed()
+    story.end()
+    assert not story.all(d.Notified)
+    story.tell(i.Checked, effect=story.owed.id, run=PASSED)
+    assert [news.about for news in story.all(d.Notified)] == ["end"]

@@ -5,7 +5,7 @@ from typing import get_args
 from starlette.responses import Response
 
 from machines.vocabulary import Phase
-from watchkeeper.explain import cost, files
+from watchkeeper.explain import checks, cost, files
 from watchkeeper.explain.report import report_of
 from watchkeeper.explain.status import overview, status_of
 from watchkeeper.web.dashboard.page import Page
@@ -53,4 +53,6 @@ def report(page: Page) -> Response:
     summary = report_of(page.reader, page.now - hours * 3_600_000, page.now, say=page.say)
     totals = {name: sum(getattr(chain, name) for chain in summary.chains) for name in _FIGURES}
     summary.chains.sort(key=lambda chain: -chain.worked_ms)  # what needs the person already heads the page
-    return page.render("report.html", report=summary, totals=totals, most=_REPORTED_SHOWN, cost=cost, files=files)
+    return page.render(
+        "report.html", report=summary, totals=totals, most=_REPORTED_SHOWN, checks=checks, cost=cost, files=files
+    )
