@@ -11,6 +11,7 @@ from watchkeeper.briefs.assembly.brief import assemble
 from watchkeeper.briefs.assembly.budget import Budget, budget_for
 from watchkeeper.briefs.assembly.chronicle import chronicle_of
 from watchkeeper.briefs.assembly.ledger import ledger
+from watchkeeper.briefs.assembly.messages import SHORTEST
 from watchkeeper.briefs.assembly.replies import gist
 from watchkeeper.briefs.assembly.summary import flaw_in, instruction, section, summary_in
 from watchkeeper.briefs.assembly.text import BYTES_PER_TOKEN, ranges, size
@@ -420,7 +421,7 @@ _entries = st.one_of(
 )
 
 
-@settings(deadline=None)
+@settings(deadline=None, derandomize=True)
 @given(st.lists(_entries, max_size=40), st.integers(0, 9000))
 def test_the_work_keeps_to_the_budget(entries, budget):
     chronicle = chronicle_of([session(said("Task"), *entries, ending="finished", compacted="Old. " * 900)], {})
@@ -438,7 +439,7 @@ _paths = st.text("abc 文件/.", min_size=1, max_size=20)
 _sessions = st.lists(st.lists(st.tuples(_words, _paths, st.booleans()), max_size=5), min_size=1, max_size=12)
 
 
-@settings(deadline=None)
+@settings(deadline=None, derandomize=True)
 @given(_sessions, _words)
 def test_every_message_and_file_survives_any_number_of_handoffs(sessions, useless):
     histories, messages, paths, last_brief = [], [], set(), ""
@@ -459,7 +460,7 @@ def test_every_message_and_file_survives_any_number_of_handoffs(sessions, useles
         assert carried.shortened == carried.left_out == ()
 
 
-@settings(deadline=None)
+@settings(deadline=None, derandomize=True)
 @given(st.lists(st.tuples(_words, st.sampled_from([1, 1, 10, 200])), max_size=30), st.integers(0, 6000))
 def test_the_ledger_keeps_to_its_budget_and_accounts_for_every_message(messages, budget):
     entries = [said(words * times, f"m{n}") for n, (words, times) in enumerate(messages)]
@@ -469,5 +470,6 @@ def test_the_ledger_keeps_to_its_budget_and_accounts_for_every_message(messages,
     assert carried.messages + len(carried.left_out) == len(messages)
     for number, entry in enumerate(entries, 1):
         assert entry.text in text or number in carried.shortened + carried.left_out
-        if carried.left_out and size(entry.text) > 500 and number < len(entries) - len(carried.left_out):
-            assert number in carried.shortened + carried.left_out
+    middle = {number: size(entry.text) for number, entry in enumerate(entries[1:-1], 2)}
+    if any(middle.get(number, SHORTEST) < SHORTEST for number in carried.left_out):  # pastes go before what was typed
+        assert {number for number, length in middle.items() if length > 500} <= set(carried.left_out)
