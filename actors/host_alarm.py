@@ -28,7 +28,7 @@ class HostAlarm:
         self._changed.set()
 
     def joined(self) -> None:
-        now, cut_off = self._committer.now(), self._cut_off()
+        now, cut_off = self._committer.now(), self.cut_off()
         for actor in self._told_of or ():
             if actor not in cut_off and not actor.state.settled:
                 self._committer.post(actor, HostWasDown(at=now, down_s=self._down_s()))
@@ -45,7 +45,7 @@ class HostAlarm:
             while True:
                 self._changed = anyio.Event()
                 if reason := self._reason_to_tell():
-                    self._told_of = self._cut_off()
+                    self._told_of = self.cut_off()
                     tasks.start_soon(self._tell, reason, self._since)
                 with anyio.move_on_after(_LOOK_AGAIN_S if self._since is not None and self._told_of is None else None):
                     await self._changed.wait()
@@ -53,7 +53,7 @@ class HostAlarm:
     def _down_s(self) -> int:
         return 0 if self._since is None else round(anyio.current_time() - self._since)
 
-    def _cut_off(self) -> list[SessionActor]:
+    def cut_off(self) -> list[SessionActor]:
         actors = self._committer.actors.values()
         return [actor for actor in actors if actor.host is self._host and actor.state.working and not actor.reachable]
 
@@ -63,7 +63,7 @@ class HostAlarm:
         down_s = self._down_s()
         if self._given_up or down_s < self._committer.in_force.policy.alerts.host_down_after_s:
             return self._given_up
-        waiting = len(self._cut_off())
+        waiting = len(self.cut_off())
         return Reason(code="host-down", values=(down_s, waiting)) if waiting else None
 
     async def _tell(self, reason: Reason, since: float | None) -> None:

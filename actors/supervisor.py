@@ -145,7 +145,20 @@ class Supervisor:
     @property
     def host_up(self) -> bool:
         """Whether any connection has caught up."""
-        return self.tasks is not None and any(watcher.connections for watcher in self.watchers.values())
+        return any(map(self.is_up, self.hosts))
+
+    def is_up(self, host: str) -> bool:
+        """Whether one of that host's has."""
+        return self.tasks is not None and bool(self.watchers[host].connections)
+
+    def reaches(self, session: str) -> bool:
+        """Whether the session's own has. Until then the log may be out of date."""
+        name = state.host if (state := self.state(session)) else ""
+        return (not name or name in self.hosts) and self.tasks is not None and self.host(name).reaches(session)
+
+    def waits_for(self, host: str) -> bool:
+        """Whether any session's work is cut off from that host."""
+        return bool(self.watchers[host].alarm.cut_off())
 
     @property
     def storage_error(self) -> StorageError | None:

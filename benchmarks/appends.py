@@ -21,9 +21,11 @@ from watchkeeper.checks.runner import Runner
 from watchkeeper.cli.run import SWITCH_INTERVAL_S
 from watchkeeper.explain.messages import Messages
 from watchkeeper.home import Home
+from watchkeeper.hosts import FIRST_HOST
 from watchkeeper.hosts.dsh.host import DshHost
 from watchkeeper.passes import Passes
 from watchkeeper.privacy.secrets import SecretStore
+from watchkeeper.roster import Roster
 from watchkeeper.web.app import create_app
 
 _RUN_S = 1.5
@@ -62,7 +64,7 @@ class Meter:
 class InstantHost:
     """Answers each effect as the workload recorded it. An effect that it does not know fails the count of events."""
 
-    name, abilities = "instant", Abilities()
+    name, abilities = FIRST_HOST, Abilities()
 
     def __init__(self, chains):
         messages = (exchange.message for chain in chains for exchange in chain.exchanges)
@@ -128,7 +130,9 @@ def supervised(directory, chains, meter, beside=None):
 
 async def _keep_busy(work, supervisor, home, task_status):
     """Does `work` once to warm up, and then over and over."""
-    transport = httpx2.ASGITransport(create_app(supervisor, DshHost("bench", Passes(home)), home, "bench"))
+    transport = httpx2.ASGITransport(
+        create_app(Roster(supervisor, {FIRST_HOST: DshHost("bench", Passes(home))}), home, "bench")
+    )
     headers = {"authorization": f"Bearer {Passes(home).make()}"}
     async with httpx2.AsyncClient(transport=transport, base_url="http://127.0.0.1", headers=headers) as client:
         await work(supervisor, client)

@@ -5,12 +5,11 @@ from typing import Literal
 import anyio
 
 from actors.host import HostError, HostUnavailable
-from actors.supervisor import Supervisor
 from machines.outcome import shortfall
 from machines.state import State
 from watchkeeper.explain.outcomes import awaits_background, outcome_of
 from watchkeeper.explain.status import status_of
-from watchkeeper.hosts.dsh.host import DshHost
+from watchkeeper.roster import Roster
 
 Result = Literal["done", "unfinished", "needs-you", "cancelled"]
 
@@ -52,8 +51,8 @@ def _waits_for_unknown(state: State) -> bool:
 class Follower:
     """Of one chain, from any of its sessions."""
 
-    def __init__(self, supervisor: Supervisor, host: DshHost, session: str) -> None:
-        self._supervisor, self._host, self._session = supervisor, host, session
+    def __init__(self, hosts: Roster, session: str) -> None:
+        self._supervisor, self._hosts, self._session = hosts.supervisor, hosts, session
 
     @property
     def state(self) -> State:
@@ -70,12 +69,12 @@ class Follower:
         result = result_of(state)
         if state.imported or result is None:
             return result
-        if not self._supervisor.host_up:  # the log may be out of date
+        if not self._supervisor.reaches(state.session):
             return None
         if state.phase not in ("idle", "pressured") or not state.turn.number or result == "cancelled":
             return result
         try:
-            goes_on = await self._host.goes_on(state.session)
+            goes_on = await self._hosts.of(state.session).goes_on(state.session)
         except HostUnavailable:
             return None
         except HostError:  # it has lost the session, so nothing is coming
@@ -99,7 +98,11 @@ class Follower:
 
     async def _change(self) -> None:
         supervisor, turn = self._supervisor, self.state.turn
-        if supervisor.host_up and result_of(self.state):
+
+        def seems_over() -> object:
+            return result_of(state := self.state) and supervisor.reaches(state.session)
+
+        if seems_over():
             with anyio.move_on_after(_ASK_AGAIN_S):
                 await supervisor.until(lambda: self.state.turn != turn)
-        await supervisor.until(lambda: supervisor.host_up and result_of(self.state))
+        await supervisor.until(seems_over)

@@ -5,21 +5,21 @@ import logging
 import anyio
 
 from actors.session import ActorCrashed
-from actors.supervisor import Supervisor
 from eventstore.errors import StorageError
 from machines.events.inputs import EarlierChanged
 from machines.state import HeldTask
 from machines.vocabulary import Standing
 from watchkeeper.ending import Follower
-from watchkeeper.hosts.dsh.host import DshHost
+from watchkeeper.roster import Roster
 
 logger = logging.getLogger(__name__)
 
 _TRY_AGAIN_S = 5
 
 
-async def follow_earlier(supervisor: Supervisor, host: DshHost, session: str) -> None:
+async def follow_earlier(hosts: Roster, session: str) -> None:
     """Returns once the session holds no task, or the person has stopped it."""
+    supervisor = hosts.supervisor
 
     def held() -> HeldTask | None:
         state = supervisor.state(session)
@@ -27,7 +27,7 @@ async def follow_earlier(supervisor: Supervisor, host: DshHost, session: str) ->
 
     while task := held():
         try:
-            standing = await _next_standing(Follower(supervisor, host, task.after), task.earlier)
+            standing = await _next_standing(Follower(hosts, task.after), task.earlier)
             if held():
                 await supervisor.command(session, EarlierChanged(at=supervisor.now(), standing=standing))
         except (StorageError, ActorCrashed) as error:

@@ -29,7 +29,7 @@ class Product:
     def __init__(self, config=QUICK, *, start=True, **lab_options):
         self.lab = Lab(start=False, **lab_options)
         self._config, self._start = config, start
-        self.process = None
+        self.process, self.program = None, [WATCHKEEPER]
 
     def __enter__(self):
         self.lab.__enter__()
@@ -59,7 +59,7 @@ class Product:
         arguments = options or ("--", *self.lab.web_args)
         with self._output.open("w") as output:
             self.process = subprocess.Popen(
-                [WATCHKEEPER, "run", "--no-open", "--port", "0", *arguments],
+                [*self.program, "run", "--no-open", "--port", "0", *arguments],
                 cwd=self.lab.work,
                 env=self.lab.environ,
                 stdin=subprocess.DEVNULL,
@@ -86,7 +86,7 @@ class Product:
 
     def cli(self, *arguments, check=True, environ=None, **options):
         result = subprocess.run(
-            [WATCHKEEPER, *map(str, arguments)],
+            [*self.program, *map(str, arguments)],
             cwd=self.lab.work,
             env={**self.lab.environ, **(environ or {})},
             capture_output=True,

@@ -41,6 +41,8 @@ class Aside(Protocol):
 
 
 class Writer:
+    _saving = threading.Lock()  # the hosts' writers share one directory
+
     def __init__(
         self, host: Source, store: SecretStore, now: Callable[[], int] = now_ms, aside: Aside = anyio.to_thread.run_sync
     ) -> None:
@@ -49,7 +51,6 @@ class Writer:
         self._host = host
         self._store = store
         self._now = now
-        self._saving = threading.Lock()
         self._previews: deque[tuple[str, str]] = deque(maxlen=_PREVIEWS_KEPT)  # each with its session
 
     async def write(self, state: State, effect: WriteBrief) -> BriefWritten | BriefFailed:

@@ -99,7 +99,7 @@ class Tracker:
     def _rests(self, root: str) -> bool:
         state = self._live_end(root)
         busy = state and (state.working or state.turn_open or awaits_background(state))
-        return self._supervisor.host_up and not busy  # until the host has caught us up, the log may be out of date
+        return not busy and self._supervisor.reaches(state.session if state else root)
 
     async def _time_to_measure(self, root: str) -> None:
         """When the chain rests, when it begins a wait that may be long, and now and then."""

@@ -9,6 +9,7 @@ import click
 
 from eventstore.errors import StorageError, UnknownSession
 from watchkeeper.errors import UserError
+from watchkeeper.hosts import HOSTS_COMMANDS
 
 COMMANDS = {
     "run": "run:run",
@@ -26,8 +27,8 @@ COMMANDS = {
     "report": "report:report",
     "why": "why:why",
     "replay": "replay:replay",
-    "export": "transfer:export",
-    "import": "transfer:import_",
+    "export": "export:export",
+    **HOSTS_COMMANDS,
     "handoff": "control:handoff",
     "brief": "brief:brief",
     "pause": "control:pause",
@@ -56,7 +57,7 @@ class _Commands(click.Group):
         if cmd_name not in COMMANDS:
             return None
         module, _, function = COMMANDS[cmd_name].partition(":")
-        command: click.Command = getattr(import_module(f"{__name__}.{module}"), function)
+        command: click.Command = getattr(import_module(module if "." in module else f"{__name__}.{module}"), function)
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:

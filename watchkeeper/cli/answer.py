@@ -9,14 +9,14 @@ from watchkeeper.cli.output import json_option, print_json, safe
 from watchkeeper.errors import UserError
 from watchkeeper.explain.phrases import short_id
 
-_WITH_DSH_STARTING_S = 180
+_WITH_HOST_STARTING_S = 180
 
 
 def _send(request: str, verb: str, as_json: bool, **body: object) -> None:
     if not request.strip().isalnum():
         raise UserError("REQUEST is the six letters that `watchkeeper status` shows.")
     path = f"/api/requests/{quote(request)}/{verb}"
-    row = api.call("POST", path, body | {"via": "cli"}, timeout=_WITH_DSH_STARTING_S)
+    row = api.call("POST", path, body | {"via": "cli"}, timeout=_WITH_HOST_STARTING_S)
     if as_json:
         print_json(row)
     else:

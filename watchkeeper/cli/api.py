@@ -127,12 +127,16 @@ def call(
     raise UserError(response.json()["error"] if is_ours else f"The supervisor answered HTTP {response.status_code}.")
 
 
+def is_connected(host: str) -> bool:
+    return call("GET", "/api/health")["hosts"].get(host) is not None
+
+
 def resolved(session: str) -> str:
     try:
         return open_reader().resolve(session)
     except UnknownSession:
         if re.fullmatch(r"[\w-]+", session, re.ASCII) and supervisor_runs():
-            return session  # DSH may have it although the log does not
+            return session  # a host may have it although the log does not
         raise
 
 

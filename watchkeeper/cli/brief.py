@@ -51,7 +51,7 @@ def _of_session(name: str, home: Home) -> str:
     if supervisor_runs() and not state.imported:
         from watchkeeper.cli import api  # slow to import, and a log does not need it
 
-        if api.call("GET", "/api/health")["dsh"]:
+        if api.is_connected(host):
             return str(api.call("GET", f"{api.session_path(state.session)}/brief")["brief"])
     sessions = [session.removesuffix(IMPORTED) for session in (*state.chain.earlier, state.session)]
     if not (pasts := setup_of(host).pasts_of(home, sessions)):

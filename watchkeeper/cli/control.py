@@ -7,14 +7,15 @@ import click
 import msgspec
 
 from watchkeeper.cli import api
-from watchkeeper.cli.output import complete_session, json_option, print_json, safe
+from watchkeeper.cli.output import complete_session, host_option, json_option, print_json, safe
 from watchkeeper.cli.status import need_text
 from watchkeeper.cli.wait import timeout_option, wait_and_exit
 from watchkeeper.errors import UserError
 from watchkeeper.explain.phrases import short_id
 from watchkeeper.explain.status import Need
+from watchkeeper.hosts import written
 
-_WITH_DSH_STARTING_S = 150
+_WITH_HOST_STARTING_S = 150
 
 
 def _report(row: dict[str, Any], as_json: bool, sentence: str) -> None:
@@ -36,9 +37,10 @@ def _limits(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) 
 @click.argument("task")
 @click.option("--cwd", type=click.Path(exists=True, file_okay=False, path_type=Path), default=".", metavar="DIR",
               help="Where the session works. Default: here.")  # fmt: skip
+@host_option("Default: the one that `run` started, or else the one that is connected.", None)
 @click.option("--until", metavar="COMMAND", help="Send the model back until this passes, in the session's sandbox.")
 @click.option("--keep-going", is_flag=True, help="Send the model back while to-dos are open.")
-@click.option("--model", metavar="PROVIDER/MODEL", help="The model of this chain. DSH's default stays as it is.")
+@click.option("--model", metavar="PROVIDER/MODEL", help="The model of this chain. The host's default stays as it is.")
 @click.option("--permission", metavar="MODE", help="The permission mode of this chain, such as read-only.")
 @click.option("--goal", is_flag=True, help="Make TASK a goal too, which DSH pursues round after round.")
 @click.option("--budget", multiple=True, callback=_limits, metavar="UNIT=N",
@@ -61,7 +63,7 @@ def start(task: str, cwd: Path, wait: bool, timeout: int | None, as_json: bool, 
         raise UserError("--timeout limits the wait, so it needs --wait.")
     body = {"task": api.text_argument(task), "directory": str(cwd.resolve()), **options}
     api.await_starting_supervisor()
-    row = api.call("POST", "/api/sessions", body, timeout=_WITH_DSH_STARTING_S)
+    row = api.call("POST", "/api/sessions", body, timeout=_WITH_HOST_STARTING_S)
     if wait:
         click.echo(safe(row["session"]), err=True)
         wait_and_exit(row["session"], timeout, as_json)
@@ -73,7 +75,7 @@ def start(task: str, cwd: Path, wait: bool, timeout: int | None, as_json: bool, 
 @click.argument("session", shell_complete=complete_session)
 @json_option
 def stop(session: str, as_json: bool) -> None:
-    """Stop SESSION's chain, as Stop in DSH does: its turn, its goal, a planned retry or a handoff.
+    """Stop SESSION's chain, as Stop in its host does: its turn, its goal, a planned retry or a handoff.
 
     Nothing starts there again until you write or `resume`.
 
@@ -81,7 +83,7 @@ def stop(session: str, as_json: bool) -> None:
     Example:
       watchkeeper stop 3f2a
     """
-    row = api.call("POST", f"{api.session_path(api.resolved(session))}/stop", timeout=_WITH_DSH_STARTING_S)
+    row = api.call("POST", f"{api.session_path(api.resolved(session))}/stop", timeout=_WITH_HOST_STARTING_S)
     _report(row, as_json, f"Stopped {row['session']}" if row["stopped"] else "It has ended, so nothing was stopped.")
 
 
@@ -146,7 +148,7 @@ def _hand_off(path: str, body: dict[str, object], as_json: bool) -> None:
         _report(row, as_json, "It hands off at its next step boundary.")
         return
     if row["state"] == "briefing":
-        _say_why_it_waits()
+        _say_why_it_waits(row["host"])
     row = api.call("GET", f"{path}/wait", timeout=None)
     if row["state"] != "handed-off":
         why = need_text(msgspec.convert(row["needs_person"], Need)) if row["needs_person"] else "called off"
@@ -154,9 +156,12 @@ def _hand_off(path: str, body: dict[str, object], as_json: bool) -> None:
     _report(row, as_json, f"Handed off to {row['successor']}")
 
 
-def _say_why_it_waits() -> None:
-    dsh_is_up = api.call("GET", "/api/health")["dsh"] is not None
-    doing = "Writing the brief." if dsh_is_up else "DSH is down, so the handoff waits until it is back."
+def _say_why_it_waits(host: str) -> None:
+    doing = (
+        "Writing the brief."
+        if api.is_connected(host)
+        else f"{written(host)} is down, so the handoff waits until it is back."
+    )
     click.echo(f"{doing} Ctrl-C ends only this wait; `--cancel` calls the handoff off.", err=True)
 
 

@@ -3,20 +3,23 @@
 import os
 import tempfile
 from pathlib import Path
+from typing import NamedTuple
 
 import anyio
 import click
 
 from watchkeeper.cli.live import Activity
-from watchkeeper.cli.run import end_on_signals, show_dashboard, show_dsh
+from watchkeeper.cli.output import host_option
+from watchkeeper.cli.run import address_line, end_on_signals, show_dashboard
 from watchkeeper.cli.status import status
 from watchkeeper.cli.why import why
 from watchkeeper.demo import night
 from watchkeeper.demo.model import ScriptedModel
 from watchkeeper.errors import UserError
 from watchkeeper.home import Home
-from watchkeeper.hosts.dsh.launcher import Launcher
-from watchkeeper.hosts.dsh.offline import OFFLINE_WEB_ARGS, offline_environment
+from watchkeeper.hosts import setup_of, written
+from watchkeeper.hosts.setup import Launcher
+from watchkeeper.launching import launch
 from watchkeeper.service import Service, open_service
 
 _GIVE_UP_AFTER_S = 180
@@ -24,9 +27,10 @@ _GIVE_UP_AFTER_S = 180
 
 @click.command()
 @click.option("--keep", is_flag=True, help="Stay up afterwards, until Ctrl-C, so that you can look around.")
+@host_option("The host to play it on.")
 @click.pass_context
-def demo(context: click.Context, keep: bool) -> None:
-    """Play a night's incidents in under a minute: real DSH, a scripted local model, a throwaway home.
+def demo(context: click.Context, host: str, keep: bool) -> None:
+    """Play a night's incidents in under a minute: a real host, a scripted local model, a throwaway home.
 
     It needs no key and no network.
 
@@ -41,35 +45,45 @@ def demo(context: click.Context, keep: bool) -> None:
         workspace = home.root.with_name("project")
         workspace.mkdir()
         with ScriptedModel() as model:
-            environ = offline_environment(model.url, home.root.parent)
-            launcher = Launcher(home, web_args=OFFLINE_WEB_ARGS, cwd=workspace, environ=environ)
+            launcher = setup_of(host).demo_launcher(home, workspace, model.url)
             try:
-                anyio.run(_run, context, launcher, model, workspace, keep)
+                anyio.run(_run, _Demo(context, home, workspace, host, launcher, model, keep))
             finally:
                 launcher.stop()
 
 
-async def _run(context: click.Context, launcher: Launcher, model: ScriptedModel, workspace: Path, keep: bool) -> None:
-    click.echo("Starting real DSH with a scripted model. Six tasks will meet a rate limit, an outage,")
+class _Demo(NamedTuple):
+    context: click.Context
+    home: Home
+    workspace: Path
+    host: str
+    launcher: Launcher
+    model: ScriptedModel
+    keep: bool
+
+
+async def _run(demo: _Demo) -> None:
+    click.echo(
+        f"Starting real {written(demo.host)} with a scripted model. Six tasks will meet a rate limit, an outage,"
+    )
     click.echo('an empty balance, a loop, a false "done" and a full context.\n')
-    async with open_service(launcher.home, port=0, workspace=workspace, environ={}) as service:
+    async with open_service(demo.home, port=0, host=demo.host, workspace=demo.workspace, environ={}) as service:
         with anyio.CancelScope() as until_signal:
             end_on_signals(service, until_signal)
-            await _play(context, service, launcher, model, workspace, keep)
+            await _play(demo, service)
 
 
-async def _play(
-    context: click.Context, service: Service, launcher: Launcher, model: ScriptedModel, workspace: Path, keep: bool
-) -> None:
-    _, connection = await service.launch(launcher)
+async def _play(demo: _Demo, service: Service) -> None:
+    context, home, workspace, host, launcher, model, keep = demo
+    assert service.tasks
+    _, connection = await launch(service.hosts, host, launcher, service.tasks)
     show_dashboard(service)
-    show_dsh(connection)
-    click.echo()
+    click.echo(f"{address_line(host, connection)}\n")
     activity, handed_off = Activity(service.supervisor), None
     with anyio.move_on_after(_GIVE_UP_AFTER_S):
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(activity.follow)
-            handed_off = await night.play(service.supervisor, model, workspace)
+            handed_off = await night.play(service.supervisor, host, model, workspace)
             tasks.cancel_scope.cancel()
     await activity.catch_up()
     if handed_off is None:
@@ -79,5 +93,5 @@ async def _play(
     click.secho(f"\n$ watchkeeper why {handed_off}", bold=True)
     context.invoke(why, target=handed_off)
     if keep:
-        click.echo(f"\nStill up, until Ctrl-C. For other commands: export WATCHKEEPER_HOME={launcher.home.root}")
+        click.echo(f"\nStill up, until Ctrl-C. For other commands: export WATCHKEEPER_HOME={home.root}")
         await activity.follow()

@@ -15,6 +15,7 @@ from machines.policy.settings import Policy, Recovery, Rule
 from machines.policy.trial import Catalog, try_failure
 from watchkeeper.cli.failure_file import FailureRow, read_rows
 from watchkeeper.cli.output import (
+    host_option,
     json_option,
     open_reader,
     print_json_lines,
@@ -26,7 +27,8 @@ from watchkeeper.config import ConfigError, load_config
 from watchkeeper.errors import UserError
 from watchkeeper.explain.trials import TrialInWords, in_words
 from watchkeeper.home import Home
-from watchkeeper.hosts import FIRST_HOST, setup_of
+from watchkeeper.hosts import setup_of, written
+from watchkeeper.locales import ENGLISH
 
 _TOKENS = click.IntRange(1, 10**9)
 _ANSWER_S = 5
@@ -43,18 +45,19 @@ def _policy_in_force() -> Policy:
         return loaded.policy
 
 
-def _catalog(policy: Policy, model: str | None) -> Catalog | None:
+def _catalog(policy: Policy, host: str, model: str | None) -> Catalog | None:
     """From the running supervisor. Its absence is told only if the answer may depend on it."""
     if supervisor_runs():
         from watchkeeper.cli import api  # slow to import
 
         with suppress(UserError):
-            if answer := api.call("GET", "/api/models", timeout=_ANSWER_S):
+            if answer := api.call("GET", "/api/models", params={"host": host}, timeout=_ANSWER_S):
                 return msgspec.convert(answer, Catalog)
+    absent = f"{written(host)} cannot be asked now"
     if policy.other_models:
-        click.echo("DSH cannot be asked now, so it is taken to have every model that config.toml names.", err=True)
+        click.echo(f"{absent}, so it is taken to have every model that config.toml names.", err=True)
     if not model and any(rule.provider or rule.model for _, rule in policy.table):
-        click.echo("DSH cannot be asked now, so rules for a provider or a model need --model.", err=True)
+        click.echo(f"{absent}, so rules for a provider or a model need --model.", err=True)
     return None
 
 
@@ -107,12 +110,13 @@ def _consequence(recovery: Recovery, rule: Rule) -> tuple[str, str, str]:
 @rules.command()
 @click.argument("file", type=click.File(encoding="utf-8-sig"), required=False)
 @click.option("--status", type=click.IntRange(0, 999), help="The HTTP status.")
-@click.option("--code", help="DSH's or the provider's error code.")
+@click.option("--code", help="The host's or the provider's error code.")
 @click.option("--message", help="The error's text.")
 @click.option("--model", metavar="PROVIDER/MODEL", help="The model that failed. The default is a new session's.")
 @click.option("--used", type=_TOKENS, metavar="TOKENS", help="The size of the request that failed.")
 @click.option("--window", type=_TOKENS, metavar="TOKENS", help="The model's context window. Needs --used.")
 @click.option("--output-cap", type=_TOKENS, metavar="TOKENS", help="The room kept for the reply. Needs --used.")
+@host_option("Whose codes and models apply.")
 @json_option
 @click.pass_context
 def test(
@@ -125,6 +129,7 @@ def test(
     used: int | None,
     window: int | None,
     output_cap: int | None,
+    host: str,
     as_json: bool,
 ) -> None:
     """Show the class, rule, action and stated wait for a failure, or for each line of FILE.
@@ -143,13 +148,13 @@ def test(
     if used is None and (window or output_cap):
         raise UserError("--window and --output-cap say nothing without --used. Give that too.")
     policy, now, zone = _policy_in_force(), now_ms(), local_zone()
-    catalog = _catalog(policy, model)
+    catalog = _catalog(policy, host, model)
     assert context.parent
 
     def trial(row: FailureRow) -> TrialInWords:
         code = None if row.code is None else str(row.code)
-        failure = setup_of(FIRST_HOST).read_error(code, row.status or None, row.message, now, zone)
-        return in_words(try_failure(policy, failure, catalog, model, Meter(used, window, output_cap)))
+        failure = setup_of(host).read_error(code, row.status or None, row.message, now, zone)
+        return in_words(try_failure(policy, failure, catalog, model, Meter(used, window, output_cap)), ENGLISH.of(host))
 
     trials = [trial(row) for row in (read_rows(file) if file else [given])]
     if as_json or context.parent.params["as_json"]:

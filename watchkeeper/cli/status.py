@@ -16,6 +16,7 @@ from watchkeeper.explain.activity import LIMIT_SOURCES
 from watchkeeper.explain.phrases import excerpt, fullness, short_id
 from watchkeeper.explain.requests import Shown, lines_of
 from watchkeeper.explain.status import Need, Status, overview, status_of
+from watchkeeper.hosts import written
 from watchkeeper.locales import ENGLISH
 
 _RECENT = 30
@@ -47,7 +48,7 @@ def status(session: str | None, everything: bool, as_json: bool) -> None:
     elif not rows:
         click.echo("No sessions yet. `watchkeeper run` starts watching.")
     else:
-        click.echo("\n".join(_table(rows) if session is None else _details(rows[0])))
+        click.echo("\n".join(_table(rows) if session is None else _details(rows[0], overview(reader, now, _RECENT))))
     if session is None and len(reader.sessions(limit=len(rows) + 1)) > len(rows):
         click.echo("Older sessions are left out; --all lists them.", err=True)
     if not as_json and any(row.working or row.next_action for row in rows) and not supervisor_runs():
@@ -82,14 +83,19 @@ def _next(row: Status) -> str:
     return f"goes on in {short_id(row.successor)}" if row.successor and row.state == "handed-off" else "-"
 
 
+def _several_hosts(rows: list[Status]) -> bool:
+    return len({row.host for row in rows}) > 1
+
+
 def _table(rows: list[Status]) -> list[str]:
-    table = []
+    table, several = [], _several_hosts(rows)
     for row in rows:
         point = f"{row.handoff_tokens:,}{'' if row.auto_handoff else ' (off)'}" if row.handoff_tokens else "unknown"
         title = excerpt(row.title, 60)
-        standing = (_state(row), _outcome(row) or "-")
+        standing = (_state(row), _outcome(row) or "-", *[written(row.host)] * several)
         table.append((short_id(row.session), *standing, _context(row), point, row.model or "-", _next(row), title))
-    padded = table_lines(("SESSION", "STATE", "OUTCOME", "CONTEXT", "HANDOFF AT", "MODEL", "NEXT", "TITLE"), table)
+    header = ("SESSION", "STATE", "OUTCOME", *["HOST"] * several, "CONTEXT", "HANDOFF AT", "MODEL", "NEXT", "TITLE")
+    padded = table_lines(header, table)
     for line, row in zip(padded[1:], rows, strict=True):
         line[1] = click.style(line[1], fg=_COLOURS.get(row.state, "yellow"))
     lines = ["  ".join(line).rstrip() for line in padded]
@@ -101,7 +107,7 @@ def _table(rows: list[Status]) -> list[str]:
     return [*lines, "", click.style("Needs you", bold=True), *needs] if needs else lines
 
 
-def _details(row: Status) -> list[str]:
+def _details(row: Status, others: list[Status]) -> list[str]:
     point = "unknown"
     if row.handoff_tokens and row.handoff_source:
         point = f"{row.handoff_tokens:,} tokens ({ENGLISH.of(row.host)(LIMIT_SOURCES[row.handoff_source])})"
@@ -112,6 +118,7 @@ def _details(row: Status) -> list[str]:
         "Outcome": _outcome(row),
         "Needs you": row.needs_person and need_text(row.needs_person),
         "Next": row.next_action and row.next_action.text,
+        "Host": _several_hosts([row, *others]) and written(row.host),
         "Model": row.model or "unknown",
         "Context": "unknown" if row.used_tokens is None else fullness(row.used_tokens, row.window_tokens),
         "Handoff at": point if row.auto_handoff else f"{point}; automatic handoff is off",

@@ -53,7 +53,7 @@ def backup(directory: Path | None, as_json: bool) -> None:
 def forget(session: str | None, older_than: int | None, as_json: bool) -> None:
     """Delete finished chains for good.
 
-    The whole chain of SESSION goes, with its notes, attachments and transcripts. DSH's own copy and backups stay.
+    The whole chain of SESSION goes, with its notes, attachments and transcripts. The host's copy and backups stay.
     --older-than keeps a chain that still needs you, such as a stopped one or one with an unread note.
 
     \b

@@ -26,7 +26,7 @@ Unfinished: statements.
 Next steps: port statements, keeping the old error messages as the user asked, then run all tests."""
 
 
-async def play(supervisor: Supervisor, model: ScriptedModel, workspace: Path) -> str:
+async def play(supervisor: Supervisor, host: str, model: ScriptedModel, workspace: Path) -> str:
     """Returns, when every session has come to rest, the one that was handed off."""
     note_sent = threading.Event()
     model.script(
@@ -59,7 +59,7 @@ async def play(supervisor: Supervisor, model: ScriptedModel, workspace: Path) ->
 
     sessions = []
     for task in (_THROTTLED, _OUTAGE, _BROKE, _CIRCLING, _BOASTFUL, _LONG):
-        sessions.append(await supervisor.start(task, str(workspace)))
+        sessions.append(await supervisor.start(task, str(workspace), host))
         await anyio.sleep(1.5)  # a pace that a person can follow
     note = NoteWritten(at=supervisor.now(), note=f"{OUR_PREFIX}demo", text="Keep the old error messages.")
     await supervisor.command(sessions[-1], note)

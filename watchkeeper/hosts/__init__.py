@@ -18,6 +18,7 @@ class Listed(NamedTuple):
 HOSTS = {
     "dsh": Listed("DSH", "watchkeeper.hosts.dsh.setup"),
 }
+HOSTS_COMMANDS = {"import": "watchkeeper.hosts.dsh.import_command:import_"}  # those that only one host has
 FIRST_HOST = next(iter(HOSTS))  # meant when none is named, as in sessions from before there were several
 
 

@@ -39,6 +39,10 @@ class Adapter(Host, Source, Protocol):
         """Whether that connection is outdated, and a restart would now cut no turn."""
         return False
 
+    def too_old(self, connection: Connection) -> Finding | None:
+        """Why this version can never be supervised. It ends a `run` that has no other host to serve."""
+        return None
+
     async def obstacles(self, home: Path) -> list[Finding]:
         """What now keeps a new session from working ("problem") or puts `home` at risk, for `run` and `doctor`."""
 

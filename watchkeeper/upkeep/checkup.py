@@ -2,23 +2,29 @@
 
 import os
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from eventstore.reader import Reader, StorageError
 from watchkeeper.alerts import AlertError, check_urls
 from watchkeeper.config import Config, ConfigError, load_config
-from watchkeeper.errors import UserError
 from watchkeeper.home import Home
-from watchkeeper.hosts import FIRST_HOST, setup_of
-from watchkeeper.hosts.dsh import bundled
-from watchkeeper.hosts.dsh.profile import PLUGIN
+from watchkeeper.hosts import FIRST_HOST, setup_of, written
 from watchkeeper.upkeep.health import Finding, Health
 
 _LOW_DISK_BYTES = 200 * 2**20
 
 
-def check_up(home: Home, health: Health | None, obstacles: Sequence[Finding] = ()) -> Iterator[Finding]:
-    """`health` and `obstacles` are the running supervisor's own account, if there is one."""
+def hosts_to_check(health: Health | None, asked: str | None) -> list[str]:
+    """The one that is asked about, or else the usual one and all that are connected."""
+    if asked or health is None:
+        return [asked or FIRST_HOST]
+    return [host for host, connected in health.hosts.items() if connected or host == health.usual_host]
+
+
+def check_up(
+    home: Home, health: Health | None, obstacles: Mapping[str, Sequence[Finding]] = {}, asked: str | None = None
+) -> Iterator[Finding]:
+    """`health` and each host's `obstacles` are the running supervisor's own account, if there is one."""
     if home.root.exists() and not (home.root.is_dir() and os.access(home.root, os.R_OK | os.X_OK)):
         remedy = "Set WATCHKEEPER_HOME to a directory of your own."
         yield Finding("home", "problem", f"{home.root} is not a directory that you can use", remedy)
@@ -34,8 +40,12 @@ def check_up(home: Home, health: Health | None, obstacles: Sequence[Finding] = (
     yield _log(home)
     yield from _home(home)
     yield from _supervisor(health)
-    yield from _dsh(health, obstacles, config)
-    yield from _plugin(home, health)
+    for host in (checked := hosts_to_check(health, asked)):
+        yield from _host(home, host, health, obstacles.get(host, ()), config)
+    for host in health.hosts if health and not asked else ():
+        if host not in checked:
+            detail = f"{written(host)} is not connected, and work there waits for it"
+            yield Finding(host, "warning", detail, f"Start it, or see: watchkeeper doctor --host {host}")
     if config:
         yield _alerts(config)
 
@@ -76,49 +86,59 @@ def _supervisor(health: Health | None) -> Iterator[Finding]:
         yield Finding("supervisor", "ok", f"running with policy {health.policy}")
 
 
-def _dsh(health: Health | None, obstacles: Sequence[Finding], config: Config | None) -> Iterator[Finding]:
-    dsh = health and health.dsh
-    if not dsh:
-        try:
-            bundled.executable()
-            yield Finding("dsh", "ok", f"the bundled {bundled.VERSION} is there")
-        except UserError as error:
-            yield Finding("dsh", "problem", str(error), "Reinstall watchkeeper, or use your own DSH.")
-        detail = "only a running DSH can say whether it has an API key, a sandbox and all that we use"
-        yield Finding("ready", "warning", detail, "Run `watchkeeper doctor` again once `watchkeeper run` has started.")
+def _host(
+    home: Home, host: str, health: Health | None, obstacles: Sequence[Finding], config: Config | None
+) -> Iterator[Finding]:
+    setup, name, connected = setup_of(host), written(host), health and health.hosts.get(host)
+    if not (health and connected):
+        yield setup.check_program()
+        detail = f"only a running {name} can say whether it has an API key, a sandbox and all that we use"
+        again = f"Run `watchkeeper doctor{_option(host)}` again once `watchkeeper run{_option(host)}` has started."
+        yield Finding("ready", "warning", detail, again)
+        yield from _plugin_of_absent(home, host, health)
         return
     yield from obstacles
-    can_work = all(obstacle.result != "problem" for obstacle in obstacles)
-    if can_work and _plain(dsh.version) != _plain(bundled.VERSION):
-        yield Finding("dsh", "warning", f"{dsh.version} has all that we use, but only {bundled.VERSION} is tested")
+    can_work, tested = all(obstacle.result != "problem" for obstacle in obstacles), setup.tested_version
+    if can_work and _plain(connected.version) != _plain(tested):
+        yield Finding(host, "warning", f"{connected.version} has all that we use, but only {tested} is tested")
     elif can_work:
-        yield Finding("dsh", "ok", f"{dsh.version}, with all that we use; a new session can work")
-    for model in config.policy.other_models if config and dsh.models else ():  # without a key it has none
-        if not dsh.models.get(model):
-            known = ", ".join(name for name, window in dsh.models.items() if window)
-            remedy = f"Give DSH that provider's API key, or name one of: {known}."
-            yield Finding("models", "problem", f"DSH has no {model} with a known window", remedy)
+        yield Finding(host, "ok", f"{connected.version}, with all that we use; a new session can work")
+    for model in config.policy.other_models if config and connected.models else ():  # without a key it has none
+        if not any(each and each.models.get(model) for each in health.hosts.values()):  # it may be meant for another
+            known = ", ".join(name for name, window in connected.models.items() if window)
+            remedy = f"Give {name} that provider's API key, or name one of: {known}."
+            yield Finding("models", "problem", f"{name} has no {model} with a known window", remedy)
+    yield Finding("plugin", "ok", "connected")
+    yield from setup.check_plugin(home)
 
 
 def _plain(version: str) -> str:
     return "".join(filter(str.isalnum, version))  # npm writes 0.2.1-rc.2 for PyPI's 0.2.1rc2
 
 
-def _plugin(home: Home, health: Health | None) -> Iterator[Finding]:
-    if health and health.dsh:
-        yield Finding("plugin", "ok", "connected")
-    elif health:
-        remedy = f"Start your DSH after `watchkeeper plugin install`; for one that `run` starts, see {home.dsh_log}."
-        yield Finding("plugin", "problem", "no DSH is connected", remedy)
-    elif PLUGIN.is_file():
+def _option(host: str) -> str:
+    return "" if host == FIRST_HOST else f" --host {host}"
+
+
+def _plugin_of_absent(home: Home, host: str, health: Health | None) -> Iterator[Finding]:
+    installed = list(setup_of(host).check_plugin(home))
+    if health:
+        remedy = (
+            f"Start your {written(host)} after `watchkeeper plugin install{_option(host)}`; "
+            f"for one that `run` starts, see {home.root / f'{host}.log'}."
+        )
+        yield Finding("plugin", "problem", f"no {written(host)} is connected", remedy)
+    elif all(each.result != "problem" for each in installed):
         yield Finding("plugin", "ok", "`run` loads it by itself; only `run --attach` needs `plugin install`")
-    yield from setup_of(FIRST_HOST).check_plugin(home)
+    yield from installed
 
 
 def _alerts(config: Config) -> Finding:
     if not config.alert_urls:
         remedy = 'Add urls = ["ntfys://your-topic"] or any other apprise URL under [alerts].'
-        return Finding("alerts", "warning", "none are set, so a stop shows only in DSH and the dashboard", remedy)
+        return Finding(
+            "alerts", "warning", "none are set, so a stop shows only in the session and the dashboard", remedy
+        )
     try:
         check_urls(config.alert_urls)
     except AlertError as error:

@@ -88,7 +88,7 @@ def _choose(reader: Reader, sessions: Collection[str], cutoff: int | None) -> Fo
             if busy:
                 raise UserError(
                     f"{busy.session} is not finished (it is {busy.phase}), so its chain cannot be forgotten. "
-                    "Let it finish or stop it in DSH, with the supervisor running."
+                    "Let it finish or stop it, with the supervisor running."
                 )
         elif busy or cutoff is None or any(row.updated_at >= cutoff for row in links):
             continue

@@ -4,6 +4,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from watchkeeper.hosts import FIRST_HOST
+
 
 class Finding(Struct, frozen=True):
     check: str
@@ -12,7 +14,7 @@ class Finding(Struct, frozen=True):
     remedy: str | None = None
 
 
-class DshHealth(Struct, frozen=True):
+class HostHealth(Struct, frozen=True):
     version: str
     missing: tuple[str, ...]
     models: dict[str, int | None]  # with their windows
@@ -22,4 +24,6 @@ class Health(Struct, frozen=True):
     policy: str
     paused: bool
     storage_error: str | None
-    dsh: DshHealth | None  # None until one has connected and we have caught up with it
+    dsh: HostHealth | None  # None until one has connected and we have caught up with it
+    hosts: dict[str, HostHealth | None] = {}  # the same for each host that is in use
+    usual_host: str = FIRST_HOST  # where `start` goes

@@ -19,7 +19,7 @@ from machines.state import State
 from watchkeeper import replies
 from watchkeeper.explain.activity import sentence
 from watchkeeper.locales import Say
-from watchkeeper.web.context import await_host, body_of, json_response, say_of, supervisor_of
+from watchkeeper.web.context import about_session, await_host_of, body_of, json_response, say_of, supervisor_of
 
 _TAKEN_WITHIN_S = 30
 
@@ -63,9 +63,10 @@ async def _reply(request: Request, body: _Body, reply_to: Callable[[asking.Reque
     def state() -> State:
         return supervisor.state(session) or State(session=session)
 
-    say, reply = say_of(request).of(state().host), reply_to(asked)
+    about_session(request, session)
+    say, reply = say_of(request), reply_to(asked)
     if requests.find(state(), named):
-        await await_host(request)
+        await await_host_of(request, session)
     given, since = i.AnswerGiven(at=supervisor.now(), request=named, reply=reply, via=body.via), supervisor.last_id
     try:
         step = await supervisor.command(session, given)
@@ -74,7 +75,7 @@ async def _reply(request: Request, body: _Body, reply_to: Callable[[asking.Reque
             _refuse_as_late(reader, session, named, say)
         raise
     with anyio.move_on_after(_TAKEN_WITHIN_S):
-        await supervisor.until(lambda: not (supervisor.host_up and requests.is_being_answered(state(), asked)))
+        await supervisor.until(lambda: not (supervisor.reaches(session) and requests.is_being_answered(state(), asked)))
 
     ending = _ending(reader, session, named, since)
     if ending and ending.how == "relayed":

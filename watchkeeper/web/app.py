@@ -1,4 +1,4 @@
-"""The supervisor's one port: the API, the dashboard and the plugin's socket."""
+"""The supervisor's one port: the API, the dashboard and each host's own routes."""
 
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
@@ -8,16 +8,16 @@ from starlette.responses import Response
 
 from actors.host import HostError, HostUnavailable
 from actors.session import ActorCrashed
-from actors.supervisor import CommandDeclined, Supervisor
+from actors.supervisor import CommandDeclined
 from eventstore.log import StorageError
 from eventstore.reader import UnknownSession
 from watchkeeper.errors import UserError
 from watchkeeper.explain.reasons import reason_text
 from watchkeeper.home import Home
-from watchkeeper.hosts.dsh.host import DshHost
 from watchkeeper.locales import Say
 from watchkeeper.passes import Passes
-from watchkeeper.web import answers, checks, control, dashboard, dock, importing, notes, report
+from watchkeeper.roster import Roster
+from watchkeeper.web import answers, checks, control, dashboard, dock, notes, report
 from watchkeeper.web.guard import Guard
 from watchkeeper.web.refusals import refusal, say_to
 
@@ -49,23 +49,20 @@ async def _explain(request: Request, error: Exception) -> Response:
     return refusal(request, _words(error, say_to(request)), status)
 
 
-def create_app(supervisor: Supervisor, host: DshHost, home: Home, token: str, host_within_s: float = 0) -> Starlette:
-    """`host_within_s` is how long a request that needs DSH waits for it."""
+def create_app(hosts: Roster, home: Home, token: str) -> Starlette:
     app = Starlette(
         routes=[
-            *host.routes(),
+            *(route for adapter in hosts.adapters.values() for route in adapter.routes()),
             *answers.routes,
             *control.routes,
             *checks.routes,
             *dashboard.routes,
             *dock.routes,
             *notes.routes,
-            *importing.routes,
             *report.routes,
         ],
         middleware=[Middleware(Guard, token=token, passes=Passes(home))],
         exception_handlers=dict.fromkeys([HTTPException, *_STATUS_OF], _explain),
     )
-    app.state.supervisor, app.state.host, app.state.home = supervisor, host, home
-    app.state.host_within_s = host_within_s
+    app.state.supervisor, app.state.hosts, app.state.home = hosts.supervisor, hosts, home
     return app

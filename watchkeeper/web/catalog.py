@@ -1,25 +1,31 @@
-"""The host's models, for trying rules against them."""
+"""The hosts' models, for trying rules against them."""
 
-from contextlib import suppress
-
-import anyio
 from starlette.requests import Request
 from starlette.responses import Response
 
-from actors.host import HostError, HostUnavailable
 from machines.policy.trial import Catalog
-from watchkeeper.web.context import host_of, json_response
+from watchkeeper.hosts import known
+from watchkeeper.hosts.adapter import Adapter
+from watchkeeper.web.context import ask_each, hosts_of, json_response
 
 _ANSWER_S = 3
 
 
+async def _catalog(host: Adapter) -> Catalog:
+    models, default = await host.models(), await host.default_gauge()
+    return Catalog((default and default[0]) or None, {model: host.capacity_of(model) for model in models})
+
+
 async def catalog_of(request: Request) -> Catalog | None:
-    """None if the host does not say."""
-    host = host_of(request)
-    with anyio.move_on_after(_ANSWER_S), suppress(HostUnavailable, HostError):
-        models, default = await host.models(), await host.default_gauge()
-        return Catalog((default and default[0]) or None, {model: host.capacity_of(model) for model in models})
-    return None
+    """Of the host that the address names, or else the usual one. None if it does not say."""
+    hosts = hosts_of(request)
+    name = known(request.query_params.get("host", hosts.usual()))
+    return (await ask_each([hosts.adapters[name]], _catalog, _ANSWER_S)).get(name)
+
+
+async def all_models(request: Request) -> list[str]:
+    catalogs = await ask_each(hosts_of(request).adapters.values(), _catalog, _ANSWER_S)
+    return list(dict.fromkeys(model for catalog in catalogs.values() for model in catalog.models))
 
 
 async def models(request: Request) -> Response:

@@ -1,5 +1,6 @@
 """What a route needs: the supervisor, the home, the session that the path names, and JSON in and out."""
 
+from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
 from typing import TypeVar
 
@@ -9,15 +10,16 @@ from starlette.exceptions import HTTPException
 from starlette.requests import HTTPConnection, Request
 from starlette.responses import Response
 
-from actors.host import HostError, HostUnavailable
+from actors.host import HostError, HostUnavailable, SessionFacts
 from actors.supervisor import Supervisor
 from eventstore.errors import UnknownSession
 from watchkeeper.explain.reasons import reason_text
 from watchkeeper.home import Home
-from watchkeeper.hosts.dsh.host import DshHost
+from watchkeeper.hosts.adapter import Adapter
 from watchkeeper.locales import Say, language_of
 from watchkeeper.notes.checks import refusal
 from watchkeeper.privacy.secrets import SecretStore
+from watchkeeper.roster import Roster
 
 T = TypeVar("T")
 
@@ -30,9 +32,20 @@ def supervisor_of(request: HTTPConnection) -> Supervisor:
     return supervisor
 
 
-def host_of(request: HTTPConnection) -> DshHost:
-    host: DshHost = request.app.state.host
-    return host
+def hosts_of(request: HTTPConnection) -> Roster:
+    hosts: Roster = request.app.state.hosts
+    return hosts
+
+
+def about_host(request: HTTPConnection, name: str) -> str:
+    """From now on, {host} in this request's sentences and errors is that one."""
+    request.state.host = name
+    return name
+
+
+def about_session(request: HTTPConnection, session: str) -> str:
+    about_host(request, hosts_of(request).name_of(session))
+    return session
 
 
 def secrets_of(request: HTTPConnection) -> SecretStore:
@@ -47,37 +60,57 @@ def home_of(request: HTTPConnection) -> Home:
 
 def say_of(request: HTTPConnection) -> Say:
     """The API speaks English unless the address asks for another language."""
-    return Say(language_of(request.query_params.get("lang")))
+    return Say(language_of(request.query_params.get("lang"))).of(getattr(request.state, "host", ""))
 
 
-async def await_host(request: Request) -> None:
-    """DSH may be starting, or restarting. Raises `HostUnavailable`."""
-    supervisor = supervisor_of(request)
-    with anyio.move_on_after(request.app.state.host_within_s):
-        await supervisor.until(lambda: supervisor.host_up)
-    if not supervisor.host_up:
+async def await_host(request: Request, name: str) -> None:
+    """It may be starting, or restarting. Raises `HostUnavailable`."""
+    if not await hosts_of(request).within_reason(about_host(request, name), lambda: supervisor_of(request).is_up(name)):
         raise HostUnavailable
+
+
+async def await_host_of(request: Request, session: str) -> None:
+    """The same for the connection that the session is on."""
+    hosts = hosts_of(request)
+    if not await hosts.within_reason(hosts.name_of(session), lambda: hosts.supervisor.reaches(session)):
+        raise HostUnavailable
+
+
+async def ask_each(hosts: Iterable[Adapter], ask: Callable[[Adapter], Awaitable[T]], within_s: float) -> dict[str, T]:
+    """The answers that come in time, by host and in the hosts' order. None waits for another."""
+    asked, answers = list(hosts), {}
+
+    async def ask_one(host: Adapter) -> None:
+        with anyio.move_on_after(within_s), suppress(HostUnavailable, HostError):
+            answers[host.name] = await ask(host)
+
+    async with anyio.create_task_group() as tasks:
+        for host in asked:
+            tasks.start_soon(ask_one, host)
+    return {host.name: answers[host.name] for host in asked if host.name in answers}
 
 
 def session_of(request: Request) -> str:
     """The path's {session} may be an id, a unique prefix or a title."""
-    return supervisor_of(request).log.reader.resolve(request.path_params["session"])
+    return about_session(request, supervisor_of(request).log.reader.resolve(request.path_params["session"]))
 
 
 async def session_to_act_on(request: Request) -> str:
-    """The same, or by its whole id a session that DSH has and that has not stirred since we began to watch."""
-    supervisor, host, named = supervisor_of(request), host_of(request), request.path_params["session"]
-    try:
+    """The same, or by its whole id a session that a host has and that has not stirred since we began to watch."""
+    supervisor, named = supervisor_of(request), request.path_params["session"]
+
+    async def look_up(host: Adapter) -> SessionFacts | None:
+        facts = await host.facts(named)
+        if facts and not facts.subagent:
+            await host.introduce(named)
+            await supervisor.until(lambda: supervisor.log.reader.session(named))
+        return facts
+
+    with suppress(UnknownSession):
         return session_of(request)
-    except UnknownSession:
-        facts = None
-        with anyio.move_on_after(HOST_ANSWER_S), suppress(HostUnavailable, HostError):
-            facts = await host.facts(named)
-            if facts and not facts.subagent:
-                await host.introduce(named)
-                await supervisor.until(lambda: supervisor.log.reader.session(named))
+    for facts in (await ask_each(hosts_of(request).adapters.values(), look_up, HOST_ANSWER_S)).values():
         if facts and facts.subagent:
-            raise HTTPException(422, reason_text(refusal("", (), facts), say_of(request))) from None
+            raise HTTPException(422, reason_text(refusal("", (), facts), say_of(request)))
     return session_of(request)
 
 

@@ -10,6 +10,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
+from actors.host import HostUnavailable
 from actors.supervisor import CommandDeclined, decline_if_imported
 from machines.effects import SelectModel
 from machines.events import inputs as i
@@ -17,24 +18,29 @@ from machines.policy.settings import Budget
 from machines.state import State
 from machines.vocabulary import provider_of
 from watchkeeper.briefs.writer import Writer
+from watchkeeper.briefs.writers import Writers
 from watchkeeper.ending import Follower, Result, stopped_by_person
 from watchkeeper.errors import UserError
 from watchkeeper.explain.reasons import reason_text
 from watchkeeper.explain.results import last_answer
 from watchkeeper.explain.status import status_of
 from watchkeeper.held_tasks import follow_earlier
+from watchkeeper.hosts import FIRST_HOST, known, written
+from watchkeeper.hosts.adapter import Adapter
+from watchkeeper.locales import ENGLISH
 from watchkeeper.passes import Passes
 from watchkeeper.upkeep.forget import forget
-from watchkeeper.upkeep.health import DshHealth, Health
+from watchkeeper.upkeep.health import Health, HostHealth
 from watchkeeper.web import catalog
 from watchkeeper.web.checks import usable
 from watchkeeper.web.context import (
+    about_host,
     await_host,
+    await_host_of,
     body_of,
     home_of,
-    host_of,
+    hosts_of,
     json_response,
-    secrets_of,
     session_of,
     session_to_act_on,
     supervisor_of,
@@ -51,6 +57,7 @@ class _Body(Struct, frozen=True, forbid_unknown_fields=True):
 class _Task(_Body, frozen=True):
     task: str
     directory: str
+    host: str | None = None
     model: str | None = None
     permission: str | None = None
     goal: bool = False
@@ -97,20 +104,32 @@ async def _command(request: Request, command: i.Command, *, to_live_end: bool = 
 
 
 async def health(request: Request) -> Response:
-    supervisor, host, dsh = supervisor_of(request), host_of(request), None
-    if host.connection and (supervisor.host_up or host.connection.outdated):
-        dsh = DshHealth(host.connection.version, host.connection.missing, host.known_models)
+    supervisor, hosts = supervisor_of(request), hosts_of(request)
+
+    def of(name: str) -> HostHealth | None:
+        models = dict(hosts.adapters[name].known_models)
+        return next((HostHealth(each.version, each.missing, models) for each in hosts.joined(name)), None)
+
     storage_error = str(supervisor.storage_error) if supervisor.storage_error else None
-    return json_response(Health(supervisor.policy.version, supervisor.all_paused, storage_error, dsh))
+    in_use = {name: of(name) for name in hosts.in_use()}
+    return json_response(
+        Health(supervisor.policy.version, supervisor.all_paused, storage_error, of(FIRST_HOST), in_use, hosts.usual())
+    )
 
 
 async def obstacles(request: Request) -> Response:
-    return json_response(await host_of(request).obstacles(home_of(request).root))
+    hosts = hosts_of(request)
+    name = about_host(request, known(request.query_params.get("host", hosts.usual())))
+    return json_response(await hosts.adapters[name].obstacles(home_of(request).root))
 
 
 async def login(request: Request) -> Response:
-    dashboard, dsh = login_address(request.scope["server"][1], Passes(home_of(request))), host_of(request).connection
-    return json_response({"dashboard": dashboard, "dsh": dsh.login_url if dsh else None})
+    dashboard = login_address(request.scope["server"][1], Passes(home_of(request)))
+    pages = {
+        name: next((each.login_url for each in adapter.connections if each.login_url), None)
+        for name, adapter in hosts_of(request).adapters.items()
+    }
+    return json_response({"dashboard": dashboard, **pages})
 
 
 async def status(request: Request) -> Response:
@@ -118,21 +137,24 @@ async def status(request: Request) -> Response:
 
 
 async def start(request: Request) -> Response:
-    body, supervisor, host = await body_of(request, _Task), supervisor_of(request), host_of(request)
+    body, supervisor, hosts = await body_of(request, _Task), supervisor_of(request), hosts_of(request)
     if not body.task.strip():
         raise UserError("The task is empty.")
-    until = usable(body.until)
-    await await_host(request)
+    until, host = usable(body.until), hosts.adapters[await hosts.for_start(body.host)]
+    name = written(host.name)
+    if body.goal and not host.abilities.goals:
+        raise UserError(f"{name} has no goals, so nothing was started. --until and --keep-going work on any host.")
+    await await_host(request, host.name)
     if command := await host.command_in(body.task):
         raise UserError(
-            f"{command} is a command of DSH, which `start` does not run, so nothing was started. "
-            "Type it in DSH, use an option such as --permission, or begin the task with another word."
+            f"{command} is a command of {name}, which `start` does not run, so nothing was started. "
+            f"Type it in {name}, use an option such as --permission, or begin the task with another word."
         )
     budget, after = _budget(body.budget), None if body.after is None else _earlier(request, body.after)
-    if body.model is not None and body.model not in (known := await host.models()):
-        raise UserError(f'DSH has no model "{body.model}". It has: {", ".join(known)}.')
+    if body.model is not None and body.model not in (models := await host.models()):
+        raise UserError(f'{name} has no model "{body.model}". It has: {", ".join(models)}.')
     permission = await host.permission_for(body.permission, body.directory, home_of(request).root)
-    session = await supervisor.open_for(body.task, body.directory, permission=permission)
+    session = await supervisor.open_for(body.task, body.directory, host.name, permission)
     if body.model:
         await host.perform(session, SelectModel(id="start", model=body.model, expected=None))
     if body.goal:
@@ -142,7 +164,7 @@ async def start(request: Request) -> Response:
     task = i.TaskGiven(at=supervisor.now(), text=body.task, budget=budget, goal=body.goal, after=after)
     await supervisor.command(session, task)
     if after and supervisor.tasks:
-        supervisor.tasks.start_soon(follow_earlier, supervisor, host, session)
+        supervisor.tasks.start_soon(follow_earlier, hosts, session)
     return _status(request, session)
 
 
@@ -171,7 +193,7 @@ async def wait(request: Request) -> Response:
     timeout_ms = request.query_params.get("timeout_ms")
     if timeout_ms is not None and not (timeout_ms.isdecimal() and len(timeout_ms) < 20):
         raise UserError("timeout_ms must be a whole number of milliseconds.")
-    chain = Follower(supervisor_of(request), host_of(request), await session_to_act_on(request))
+    chain = Follower(hosts_of(request), await session_to_act_on(request))
     result: Result | None = None
     async with anyio.create_task_group() as tasks:
         tasks.start_soon(_until_hung_up, request, tasks.cancel_scope)
@@ -186,16 +208,16 @@ async def wait(request: Request) -> Response:
 
 async def stop(request: Request) -> Response:
     await body_of(request, _Body)
-    supervisor, host = supervisor_of(request), host_of(request)
-    chain = Follower(supervisor, host, await session_to_act_on(request))
+    supervisor, hosts = supervisor_of(request), hosts_of(request)
+    chain = Follower(hosts, await session_to_act_on(request))
     decline_if_imported(chain.state)
-    await await_host(request)
+    await await_host_of(request, chain.state.session)
     if await chain.result() == "done":  # a stop would make it "cancelled"
         return _status(request, chain.state.session, stopped=False)
     stopped = None
     while (session := chain.state.session) != stopped:  # a successor may have taken over meanwhile
         turn = chain.state.turn.number
-        await host.stop(stopped := session)
+        await hosts.of(session).stop(stopped := session)
         await supervisor.caught_up(session)
         with anyio.move_on_after(_TURN_ENDS_WITHIN_S):
             await supervisor.until(partial(_is_over, chain, turn))
@@ -206,10 +228,16 @@ def _is_over(chain: Follower, turn: int) -> bool:
     return not chain.state.turn_open or chain.state.turn.number != turn
 
 
-async def _check_preset(request: Request, preset: str) -> None:
+async def _check_preset(host: Adapter, preset: str) -> None:
     """Found out later, a mistyped name would have stopped the session and paid for a brief."""
-    if preset not in (known := await host_of(request).presets()):
-        raise UserError(f'DSH has no preset "{preset}". It has: {", ".join(known)}.')
+    if preset not in (presets := await host.presets()):
+        raise UserError(f'{written(host.name)} has no preset "{preset}". It has: {", ".join(presets) or "none"}.')
+
+
+def _writer(request: Request, state: State) -> Writer:
+    """The actors' own, which must know what the person was shown."""
+    writers: Writers = request.app.state.supervisor.briefs
+    return writers.of(state)
 
 
 async def handoff(request: Request) -> Response:
@@ -217,8 +245,8 @@ async def handoff(request: Request) -> Response:
     if (body.as_of is None) == bool(body.brief.strip()):
         raise UserError("An edited brief needs both its text and the `as_of` that came with the preview.")
     supervisor = supervisor_of(request)
-    if body.preset is not None and supervisor.host_up:
-        await _check_preset(request, body.preset)
+    if body.preset is not None and supervisor.reaches(session := await session_to_act_on(request)):
+        await _check_preset(hosts_of(request).of(session), body.preset)
     asked = i.HandoffAsked(
         at=supervisor.now(), direction=body.note, edited_brief=body.brief, edited_as_of=body.as_of, preset=body.preset
     )
@@ -229,7 +257,7 @@ async def handoff_preview(request: Request) -> Response:
     body = await body_of(request, _Direction)
     state = _state(request, await session_to_act_on(request))
     decline_if_imported(state)
-    brief, as_of = await Writer(host_of(request), secrets_of(request)).preview(state, body.note)
+    brief, as_of = await _writer(request, state).preview(state, body.note)
     return json_response({"brief": brief, "as_of": as_of})
 
 
@@ -237,7 +265,7 @@ async def brief(request: Request) -> Response:
     """Without the model's summary."""
     state = _state(request, session_of(request))
     decline_if_imported(state)
-    text, _ = await Writer(host_of(request), secrets_of(request)).preview(state, ask_model=False)
+    text, _ = await _writer(request, state).preview(state, ask_model=False)
     return json_response({"brief": text})
 
 
@@ -275,11 +303,14 @@ async def resume_all(request: Request) -> Response:
     return await health(request)
 
 
-def _why_left(state: State) -> str | None:
+def _why_left(request: Request, session: str) -> str | None:
+    state = _state(request, session)
     if not state.stop or state.working:
         return "it is no longer stopped"
     if stopped_by_person(state):
         return "you stopped it"
+    if not supervisor_of(request).reaches(session):
+        return f"{written(hosts_of(request).name_of(session))} is not connected"
     if state.held:
         return f"it starts by itself once {state.held.after} has finished"
     return (
@@ -290,22 +321,23 @@ def _why_left(state: State) -> str | None:
 async def resume_stopped(request: Request) -> Response:
     """Spaced as retries are, or they would trip their provider's limit together."""
     await body_of(request, _Body)
-    supervisor = supervisor_of(request)
-    await await_host(request)
+    supervisor, hosts = supervisor_of(request), hosts_of(request)
+    if not await hosts.within_reason(about_host(request, hosts.usual()), hosts.up):
+        raise HostUnavailable
     resumed: list[str] = []
     left: dict[str, str] = {}
     free_at: dict[str, float] = {}
     for session in supervisor.log.reader.stopped():
         provider = provider_of(_state(request, session).meter.model)
-        if not _why_left(_state(request, session)):
+        if not _why_left(request, session):
             await anyio.sleep_until(free_at.get(provider, 0))
-        if why := _why_left(_state(request, session)):
+        if why := _why_left(request, session):
             left[session] = why
             continue
         try:
             await supervisor.command(session, i.ResumeAsked(at=supervisor.now()))
         except CommandDeclined as declined:
-            left[session] = reason_text(declined.reason)
+            left[session] = reason_text(declined.reason, ENGLISH.of(hosts.name_of(session)))
         else:
             resumed.append(session)
             free_at[provider] = anyio.current_time() + supervisor.policy.recovery.stagger_s

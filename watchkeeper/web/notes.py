@@ -22,10 +22,12 @@ from watchkeeper.explain.notes import Note, notes_of
 from watchkeeper.explain.reasons import reason_text
 from watchkeeper.notes.attachments import Attachments, TooLarge
 from watchkeeper.notes.checks import MAX_FILES, refusal, too_many_files
+from watchkeeper.roster import Roster
 from watchkeeper.web.context import (
     HOST_ANSWER_S,
     body_of,
     home_of,
+    hosts_of,
     json_response,
     say_of,
     session_of,
@@ -111,7 +113,7 @@ async def cancel(request: Request) -> Response:
     elif note.status == "refused":
         raise HTTPException(409, Phrase("Note {note} was refused, so there is nothing to cancel.", note=note.id))
     answered = False
-    with anyio.move_on_after(HOST_ANSWER_S if supervisor.host_up else 0):
+    with anyio.move_on_after(HOST_ANSWER_S if supervisor.reaches(supervisor.live_end(session)) else 0):
         await supervisor.until(lambda: not _is_being_withdrawn(supervisor, session, note.id))
         answered = True
     _, note = _named_note(request)
@@ -152,7 +154,7 @@ async def _write(request: Request, session: str, note_id: str, note: _Note) -> N
         raise UserError(reason_text(too_many_files(len(note.attachments)), say_of(request)))
     files = [await _store(request).inspect(file.digest, file.name) for file in note.attachments]
     has_images = any(file.attachment.image_type for file in files)
-    facts = await _facts(supervisor, supervisor.live_end(session)) if has_images else None
+    facts = await _facts(hosts_of(request), supervisor.live_end(session)) if has_images else None
     written = NoteWritten(
         at=supervisor.now(),
         note=note_id,
@@ -164,10 +166,9 @@ async def _write(request: Request, session: str, note_id: str, note: _Note) -> N
     await supervisor.tell_chain(session, written)
 
 
-async def _facts(supervisor: Supervisor, session: str) -> SessionFacts | None:
-    state = supervisor.state(session)
+async def _facts(hosts: Roster, session: str) -> SessionFacts | None:
     with anyio.move_on_after(HOST_ANSWER_S), suppress(HostUnavailable, HostError):
-        return await supervisor.host(state.host if state else "").facts(session)
+        return await hosts.of(session).facts(session)
     return None
 
 

@@ -24,7 +24,9 @@ def _wants_page(request: HTTPConnection) -> bool:
 
 def say_to(request: HTTPConnection) -> Say:
     if _wants_page(request):
-        return Say(language_of(request.query_params.get("lang"), request.headers.get("accept-language")))
+        return Say(language_of(request.query_params.get("lang"), request.headers.get("accept-language"))).of(
+            say_of(request).host
+        )
     return say_of(request)
 
 

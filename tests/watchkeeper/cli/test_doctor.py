@@ -17,7 +17,7 @@ from watchkeeper.home import Home
 from watchkeeper.hosts.dsh import bundled
 from watchkeeper.hosts.dsh.profile import Profile
 from watchkeeper.upkeep.checkup import check_up
-from watchkeeper.upkeep.health import DshHealth, Health
+from watchkeeper.upkeep.health import Health, HostHealth
 
 
 @pytest.fixture(autouse=True)
@@ -43,8 +43,8 @@ def doctor(*options):
 
 
 def running(home, *, paused=False, version="0.2.1-rc.2", connected=True):
-    dsh = DshHealth(version, (), {"acme/large": 1000, "acme/vague": None}) if connected else None
-    findings = check_up(home, Health("1", paused, None, dsh))
+    dsh = HostHealth(version, (), {"acme/large": 1000, "acme/vague": None}) if connected else None
+    findings = check_up(home, Health("1", paused, None, dsh, {"dsh": dsh}))
     return {each.check: f"{each.result}: {each.detail} {each.remedy}" for each in findings if each.result != "ok"}
 
 

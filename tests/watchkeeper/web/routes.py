@@ -5,11 +5,13 @@ from unittest.mock import MagicMock, Mock
 
 from starlette.routing import Mount, WebSocketRoute
 
+from watchkeeper.hosts import HOSTS, setup_of
 from watchkeeper.web.app import create_app
 
 
 def _routes():
-    return create_app(Mock(), Mock(), MagicMock(), "token").routes
+    adapters = {name: setup_of(name).adapter(MagicMock(), "token", None) for name in HOSTS}
+    return create_app(Mock(adapters=adapters), MagicMock(), "token").routes
 
 
 def requests(session="any"):

@@ -118,7 +118,7 @@ def test_an_idle_session_past_its_point_is_not_being_handed_off(site):
 
 
 def test_with_no_host_each_page_says_that_its_states_are_old(site):
-    assert "DSH is not connected. Sessions are shown as they last stood" in get(site, "/")
+    assert "DSH is not connected. Its sessions are shown as they last stood" in get(site, "/")
 
 
 def test_lists_name_sessions_by_title_and_hold_no_whole_id(site):

@@ -20,7 +20,7 @@ from machines.vocabulary import Abilities, Capacity, Model
 from watchkeeper.briefs.history import History, Takeover
 from watchkeeper.briefs.source import UNFINISHED, ModelCallFailed
 from watchkeeper.hosts.adapter import Adapter
-from watchkeeper.hosts.dsh import effects, readiness
+from watchkeeper.hosts.dsh import effects, import_route, readiness
 from watchkeeper.hosts.dsh.error_codes import failure_of
 from watchkeeper.hosts.dsh.events import Json, SessionEvent
 from watchkeeper.hosts.dsh.gauge import Gauge
@@ -31,8 +31,6 @@ from watchkeeper.hosts.dsh.watching import Watching
 from watchkeeper.hosts.link import Connection, Link, Wire, not_connected, pair
 from watchkeeper.passes import Passes
 from watchkeeper.upkeep.health import Finding
-
-__all__ = ["Connection", "DshHost"]
 
 log = logging.getLogger(__name__)
 
@@ -103,7 +101,7 @@ class DshHost(Adapter):
         return [self.connection] if self.connection else []
 
     def routes(self) -> list[BaseRoute]:
-        return [WebSocketRoute("/plugin", self.serve_plugin)]
+        return [WebSocketRoute("/plugin", self.serve_plugin), *import_route.routes]
 
     async def serve_plugin(self, websocket: WebSocket) -> None:
         """The endpoint of the route /plugin. It needs no other check: pairing turns strangers away."""
@@ -117,9 +115,6 @@ class DshHost(Adapter):
         with suppress(WebSocketDisconnect, RuntimeError):
             await websocket.close(_POLICY_VIOLATION)
 
-    async def wait_connected(self) -> Connection:
-        return (await self._next_link(after=None)).connection
-
     async def responsive(self, connection: Connection) -> bool:
         with suppress(HostUnavailable):
             return await self._linked().call("ping", bool)
@@ -127,6 +122,9 @@ class DshHost(Adapter):
 
     async def can_be_renewed(self, connection: Connection) -> bool:
         return self._standby is not None and await self._standby.is_at_rest()
+
+    def too_old(self, connection: Connection) -> Finding | None:
+        return readiness.too_old(connection)
 
     async def obstacles(self, home: Path) -> list[Finding]:
         return await readiness.obstacles(self._linked(), home)

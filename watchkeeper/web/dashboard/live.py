@@ -16,7 +16,7 @@ _BEAT_S = 1  # a page takes a silent stream for a frozen supervisor
 def version_of(supervisor: Supervisor) -> str:
     """Differs whenever a page might."""
     broken = supervisor.storage_error is not None
-    return f"{supervisor.last_id}.{supervisor.forgettings}.{supervisor.host_up:d}.{broken:d}"
+    return f"{supervisor.last_id}.{supervisor.forgettings}.{sum(map(supervisor.is_up, supervisor.hosts))}.{broken:d}"
 
 
 async def changes(request: Request) -> Response:

@@ -1,7 +1,7 @@
 """What every page is made with: the visitor's language and address, a reader of its own, and the templates."""
 
 import re
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import Awaitable, Callable, Collection, Iterable
 from datetime import datetime
 from typing import Any
 from urllib.parse import quote, urlencode
@@ -21,9 +21,10 @@ from watchkeeper.errors import UserError
 from watchkeeper.explain import requests
 from watchkeeper.explain.activity import Narrator, sentence
 from watchkeeper.explain.phrases import duration, short_id
-from watchkeeper.explain.status import NextAction
+from watchkeeper.explain.status import NextAction, Status
+from watchkeeper.hosts import written
 from watchkeeper.locales import LANGUAGES, Say, language_of
-from watchkeeper.web.context import home_of, supervisor_of
+from watchkeeper.web.context import home_of, hosts_of, supervisor_of
 from watchkeeper.web.dashboard.live import version_of
 from watchkeeper.web.dock import bands_of
 
@@ -58,11 +59,12 @@ class Page:
         self.home = home_of(request)
         self.reader = Reader(supervisor.log.path)
         self.now, self.version, self.policy = supervisor.now(), version_of(supervisor), supervisor.policy
-        self.host_up, self.all_paused = supervisor.host_up, supervisor.all_paused
+        self.hosts = {name: supervisor.is_up(name) for name in hosts_of(request).in_use()}
+        self.all_paused = supervisor.all_paused
         self.storage_error = supervisor.storage_error
         self.language = language_of(self.query.get("lang"), request.headers.get("accept-language"))
         self.theme = self.query.get("theme") if self.query.get("theme") in THEMES else None
-        self.say = Say(self.language)
+        self.say = Say(self.language, hosts_of(request).usual())
         self.narrator = Narrator(self.reader, self.say)
         self.path = quote(request.scope["path"])
         self.prefix = prefix_of(request)
@@ -109,6 +111,10 @@ class Page:
             return action.text, "", ""
         return action.text.rpartition(self.duration(action.due - self.now))
 
+    def names_hosts(self, rows: Iterable[Status]) -> bool:
+        """Only where there are several to tell apart."""
+        return len({*self.hosts, *(row.host for row in rows)}) > 1
+
     def rejected_config(self) -> PolicyRejected | None:
         rejected, loaded = self.reader.last_system(PolicyRejected), self.reader.last_system(PolicyLoaded)
         return rejected if rejected and (loaded is None or rejected.at > loaded.at) else None
@@ -138,6 +144,7 @@ TEMPLATES.filters.update(
     commas="{:,}".format,
     percent="{:.1%}".format,
     short_id=short_id,
+    written=written,
 )
 
 

@@ -23,8 +23,8 @@ from watchkeeper.config.keys import Key
 from watchkeeper.explain.actions import ACTIONS
 from watchkeeper.explain.activity import is_activity
 from watchkeeper.explain.trials import MISSING_TEXTS, in_words
-from watchkeeper.hosts import FIRST_HOST, setup_of
-from watchkeeper.web.catalog import catalog_of
+from watchkeeper.hosts import setup_of
+from watchkeeper.web.catalog import all_models, catalog_of
 from watchkeeper.web.context import body_of, json_response
 from watchkeeper.web.dashboard.page import Page, in_thread
 from watchkeeper.web.dashboard.rule_form import SETTINGS, InvalidForm, RuleForm, edit_of, parts_of, row_of
@@ -45,10 +45,9 @@ def _cards() -> dict[str, list[Key]]:
 
 
 async def show(request: Request) -> Response:
-    # A live refresh leaves the form alone, so it need not trouble DSH.
+    # A live refresh leaves the form alone, so it need not trouble the hosts.
     is_refresh = "x-refresh" in request.headers
-    catalog = None if is_refresh else await catalog_of(request)
-    models = list(catalog.models) if catalog else []
+    models = [] if is_refresh else await all_models(request)
 
     def view(page: Page) -> Response:
         try:
@@ -126,14 +125,14 @@ def _try_error(catalog: Catalog | None, page: Page, form: RuleForm) -> Response:
         raise InvalidForm({"error.status": page.say("A status has three digits, such as 429.")})
     if not (status or code or message):
         raise InvalidForm({"error.message": page.say("Give a status, a code or the error's text.")})
-    failure = setup_of(FIRST_HOST).read_error(code, int(status or 0) or None, message, page.now, local_zone())
+    failure = setup_of(page.say.host).read_error(code, int(status or 0) or None, message, page.now, local_zone())
     trial = in_words(try_failure(policy, failure, catalog, model or None), page.say)
     return page.render("trial.html", trial=trial, actions=_ACTION_NAMES, asked=catalog is not None)
 
 
 def _preview(catalog: Catalog | None, page: Page, form: RuleForm) -> Response:
     policy = _as_it_would_be(page, form)
-    today = catalog.windows_for(policy) if catalog else None
+    today = catalog.windows_for(policy) if catalog and len(page.hosts) == 1 else None  # else as each was recorded
     comparisons = list(compare_incidents(page.reader, policy, today, limit=PREVIEWED_SESSIONS))
     changed = [(each, page.reader.session(each.session)) for each in comparisons if each.result != "same"]
     return page.render(

@@ -43,11 +43,13 @@ def show(page: Page) -> Response:
     state, row = reader.state(session), reader.session(session)
     if state is None or row is None:
         raise UnknownSession(page.say("That session has just been forgotten."))
+    page.say = page.say.of(state.host)
     status, live_end = status_of(state, page.now, page.say), reader.state(reader.live_end(session)) or state
     return page.render(
         "session.html",
         state=state,
         status=status,
+        with_hosts=page.names_hosts([status]),
         actions=() if state.imported else actions_of(state, page.now),
         live_end=live_end,
         open_notes=open_notes(live_end),

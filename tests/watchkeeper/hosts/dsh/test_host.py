@@ -92,7 +92,7 @@ async def run(world, *replies, session=None, text="Task"):
 
 class TestConnection:
     async def test_the_plugin_says_which_dsh_it_is_in(self, world, lab):
-        connection = await world.host.wait_connected()
+        [connection] = world.host.connections
         assert (connection.pid, connection.version, connection.missing) == (lab.launcher.find().pid, "0.2.1-rc.2", ())
         assert connection.login_url == lab.login_url()
         token = httpx2.URL(connection.login_url).params["token"]

@@ -1,4 +1,4 @@
-"""`export` and `import`."""
+"""`watchkeeper import`."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -7,56 +7,17 @@ from pathlib import Path
 import click
 import msgspec
 
-from eventstore.files import replace_file
 from eventstore.log import Log, LogBusy
 from watchkeeper.cli.output import json_option, print_json, safe, supervisor_runs
-from watchkeeper.cli.sources import complete_target, open_target
 from watchkeeper.config import load_config
-from watchkeeper.errors import UserError
 from watchkeeper.explain.phrases import count, excerpt
 from watchkeeper.home import Home
 from watchkeeper.hosts.dsh.credentials import known_around
 from watchkeeper.hosts.dsh.importing import Import, Imported
 from watchkeeper.hosts.dsh.logs import LogFile, logs_in
 from watchkeeper.hosts.dsh.past_calls import Subagents
-from watchkeeper.privacy import scrubbing
-from watchkeeper.privacy.known_secrets import known_in, known_secrets
+from watchkeeper.privacy.known_secrets import known_secrets
 from watchkeeper.privacy.masking import Known
-
-
-@click.command()
-@click.argument("target", metavar="SESSION|FILE", shell_complete=complete_target)
-@click.option("-o", "--output", type=click.Path(dir_okay=False, allow_dash=True), default="-", help="Write here.")
-@click.option("--redact", is_flag=True, help="Also remove all conversation text, for a public bug report.")
-def export(target: str, output: str, redact: bool) -> None:
-    """Write a session's whole chain as one recording, with secrets masked.
-
-    \b
-    Examples:
-      watchkeeper export 3f2a -o incident.jsonl
-      watchkeeper export incident.jsonl --redact -o for-the-bug-report.jsonl
-    """
-    source, sessions = open_target(target)
-    exported = scrubbing.export(
-        source, sessions[0], redact=redact, known=known_in(Home.locate(), source.chain(sessions[0])[0])
-    )
-    if output == "-":
-        for line in exported.lines():
-            click.echo(line, nl=False)
-        return
-    path, home = Path(output).resolve(), Home.locate()
-    if path in (home.log_db, home.config):
-        raise UserError(f"{output} is watchkeeper's own file. Name another.")
-    try:
-        if path.exists() and not path.is_file():  # a pipe or a device must not be replaced
-            Path(output).write_bytes(b"".join(exported.lines()))
-        else:
-            replace_file(path, b"".join(exported.lines()))
-    except OSError as error:
-        raise UserError(f"Cannot write {output}: {error.strerror}.") from error
-    what = f"{count(len(exported.all), 'event')} of {count(len(exported.sessions), 'session')}"
-    holds = "no conversation text" if exported.redacted else "titles, notes, briefs and errors; --redact removes them"
-    click.echo(safe(f"Wrote {what} to {output}. It holds {holds}."), err=True)
 
 
 @click.command("import")
