@@ -9,7 +9,8 @@ import pytest
 from machines.policy.settings import Action, Policy, Rule
 from tests.docs import ROOT, commands, pages, regenerated
 from watchkeeper.config import parse_config
-from watchkeeper.web import answers, checks, control, importing, notes, report
+from watchkeeper.hosts.dsh import import_route
+from watchkeeper.web import answers, checks, control, notes, report
 
 every_page = pytest.mark.parametrize("page", pages(), ids=lambda page: page.name)
 
@@ -76,7 +77,7 @@ def test_the_api_page_lists_exactly_the_public_routes():
             *control.routes,
             *checks.routes,
             *notes.routes,
-            *importing.routes,
+            *import_route.routes,
             *report.routes,
         )
         for method in route.methods - {"HEAD"}

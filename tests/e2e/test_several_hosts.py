@@ -117,10 +117,12 @@ class TestBesideDsh:
         assert cli("stop", here) == f"Stopped {here}"
         assert product.api("GET", f"/api/sessions/{done}/wait?timeout_ms=0").json()["result"] == "timeout"
         assert "Toy is not connected" in cli("handoff", there, "--dry-run", status=1)
+        assert "was not connected" not in cli("report")
 
         product.api("DELETE", "/toy/a")
         product.model.script(Reply("DSH goes on."))
         assert "DSH goes on." in cli("start", "Carry on", "--wait")
+        assert cli("report").count("Toy was not connected") == 1
         assert "only it can read the history" in cli("brief", there, status=1)
         assert findings().items() >= {"dsh": "ok", "toy": "warning"}.items()
         page = product.api("GET", "/").text

@@ -1,5 +1,6 @@
 """When nobody was watching: the supervisor or a host was down, or steps ran past the gate."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from itertools import zip_longest
 from typing import Literal
@@ -9,6 +10,7 @@ from msgspec import Struct
 from eventstore.reader import Reader, Record
 from machines.events.system import SYSTEM, GateMissed, HostJoined, HostLost, SupervisorStarted, SupervisorStopped
 from machines.vocabulary import Event
+from watchkeeper.hosts import FIRST_HOST
 from watchkeeper.locales import ENGLISH, N_, Say
 
 _LIFE: list[type[Event]] = [SupervisorStarted, SupervisorStopped]
@@ -43,18 +45,31 @@ def gaps_since(reader: Reader, since: int, *, running: bool, say: Say = ENGLISH)
             gaps.append(
                 Gap("supervisor-died", start, end, say("the supervisor was down, having ended without warning"))
             )
-    connections = [record for record, _ in _pairs(reader, _CONNECTION, since)]
-    for place, (_, _, at, _, lost) in enumerate(connections, 1):
-        if isinstance(lost, HostLost):
-            later = (
-                each
-                for each in connections[place:]
-                if getattr(each.event, "host", "") in (lost.host, "") or not lost.host
-            )
-            end = next((each.at for each in later if not isinstance(each.event, HostLost)), None)
-            if end or running:
-                gaps.append(Gap("host-down", at, end, say.of(lost.host)(_NOT_CONNECTED)))
+    for host, start, end in _outages(reader, since):
+        if end or running:
+            gaps.append(Gap("host-down", start, end, say.of(host)(_NOT_CONNECTED)))
     return sorted(gaps, key=lambda gap: gap.start)
+
+
+def _outages(reader: Reader, since: int) -> Iterator[tuple[str, int, int | None]]:
+    """A host is down from the loss of its last connection until its next, or until the supervisor ends."""
+    first = next((record for record, _ in _pairs(reader, _LIFE, since) if record.at < since), None)
+    connections: defaultdict[str, set[str]] = defaultdict(set)
+    down: dict[str, int] = {}
+    for _, _, at, _, event in reader.records(SYSTEM, kinds=_CONNECTION, after=first.id if first else 0):
+        if isinstance(event, HostLost):
+            connections[host := event.host or FIRST_HOST].discard(event.connection)
+            if not connections[host]:
+                down.setdefault(host, at)
+            continue
+        if isinstance(event, HostJoined):
+            connections[host := event.host or FIRST_HOST].add(event.connection)
+            ended = down.keys() & {host}
+        else:
+            connections.clear()
+            ended = set(down)
+        yield from (each for each in [(host, down.pop(host), at) for host in ended] if at >= since)
+    yield from ((host, start, None) for host, start in down.items())
 
 
 def _pairs(reader: Reader, kinds: list[type[Event]], since: int) -> Iterator[tuple[Record, Record | None]]:
