@@ -20,6 +20,7 @@ from watchkeeper.hosts import HOSTS
 
 @contextmanager
 def with_toy():
+    cli("--help")  # loads every command now, or its help would keep the toy for later tests
     with Product(start=False) as product, pytest.MonkeyPatch.context() as patch:
         product.program = [sys.executable, "-m", toy_host.__name__]
         product.lab.environ["PYTHONPATH"] = str(Path(__file__).parents[2])
