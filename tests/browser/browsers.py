@@ -24,6 +24,7 @@ _FIREFOX_PREFERENCES = {
     "toolkit.telemetry.enabled": False,
     "toolkit.telemetry.unified": False,
     "app.normandy.enabled": False,
+    "ui.prefersReducedMotion": 1,
     "browser.region.update.enabled": False,
 }
 EVERY_PAGE = """

@@ -22,7 +22,9 @@ def product():
 def tab_in(product):
     @cache
     def window(name):
-        context = launch(playwright, name).new_context(viewport={"width": 1280, "height": 800}, locale="en-US")
+        context = launch(playwright, name).new_context(
+            viewport={"width": 1280, "height": 800}, locale="en-US", reduced_motion="reduce"
+        )
         context.add_init_script(EVERY_PAGE)
         return context.new_page()
 

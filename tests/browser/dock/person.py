@@ -14,7 +14,7 @@ from watchkeeper.demo.model import Reply
 
 in_both_browsers = pytest.mark.parametrize("browser_name", ["chromium", "firefox"])
 
-SUPERVISOR_DOWN = ["status of 503", "net::ERR_", "establish a connection", "was interrupted"]
+SUPERVISOR_DOWN = ["status of 503", "net::ERR_"]
 LIMITED = Reply("slow down", status=429, headers={"retry-after": "100"})
 REJECTED = Reply("No such thing <img src=x>", status=400)
 _numbers = count(1)

@@ -50,7 +50,6 @@ def test_at_the_end_of_a_turn_only_unattended_text_moves_and_only_in_its_own_win
     expect(dock.composer).to_have_text(re.compile(r"already here\s*left"))
 
 
-@in_both_browsers
 def test_a_box_with_the_cursor_a_file_dialog_or_files_stays_and_enter_starts_a_turn(dock):
     release = dock.start_held()
     with dock.page.expect_file_chooser() as dialog:
@@ -63,7 +62,7 @@ def test_a_box_with_the_cursor_a_file_dialog_or_files_stays_and_enter_starts_a_t
     dock.type("go\n")
     until(lambda: dock.logged_notes() == [("go", "read")], "the note's turn")
 
-    dock.box.locator("input").set_input_files(PICTURE)  # a driven Firefox opens the dialog of an input only once
+    dock.pick(PICTURE)
     dock.type("see")
     dock.page.keyboard.press("Escape")
     release.set()

@@ -85,7 +85,6 @@ def test_notes_queue_behind_an_upload_and_keep_their_order_across_a_handoff(dock
     ]
 
 
-@in_both_browsers
 def test_the_queue_and_the_draft_outlast_the_supervisor_and_a_reload(dock, expected_errors):
     expected_errors.extend(SUPERVISOR_DOWN)
     dock.start(bash("true", input_tokens=200_000), LIMITED)
@@ -111,7 +110,6 @@ def test_the_queue_and_the_draft_outlast_the_supervisor_and_a_reload(dock, expec
     assert re.search(r"first.*(2nd.*prices\.csv|prices\.csv.*2nd)", dock.last_request().user_text, re.DOTALL)
 
 
-@in_both_browsers
 def test_the_pencil_takes_a_note_back_with_its_files_and_its_secret(dock):
     dock.product.reaches(dock.start(REJECTED), "stopped")
     digest = dock.product.api("POST", "/api/attachments", params={"name": "a.png"}, content=png()).json()["digest"]

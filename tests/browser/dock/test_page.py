@@ -137,9 +137,10 @@ def test_the_dock_and_the_settings_follow_language_theme_and_width_and_outlast_a
     finally:
         page.set_viewport_size({"width": 1280, "height": 800})
         page.emulate_media(color_scheme="light")
-        page.reload()
+        page.keyboard.press("Escape")
         page.get_by_role("button", name="设置").click()
+        choose("通用")
         page.get_by_role("button", name="中文").click()
         page.get_by_text("English").click()
         expect(page.locator("html")).to_have_attribute("lang", re.compile("^en"))
-        page.reload()
+        page.keyboard.press("Escape")

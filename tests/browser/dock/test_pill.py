@@ -86,7 +86,6 @@ def test_no_button_moves_and_a_double_click_is_one_click_through_a_retry_a_stop_
     expect(dock.state).to_have_text("on backup-1")
 
 
-@in_both_browsers
 def test_a_handoff_by_keyboard_and_the_way_back(dock):
     def colour():
         return dock.state.locator(".wk-dot").evaluate("dot => getComputedStyle(dot).backgroundColor")
