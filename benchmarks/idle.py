@@ -13,7 +13,8 @@ from benchmarks.measuring import figure, forked, table
 from benchmarks.workload import WINDOW
 from eventstore.reader import Reader
 from watchkeeper.home import Endpoint, Home
-from watchkeeper.hosts.link import PROTOCOL, proof
+from watchkeeper.hosts.dsh.host import PROTOCOL
+from watchkeeper.hosts.link import proof
 from watchkeeper.passes import Passes
 
 _PERMISSIONS = {"default": "read-only", "sandboxes": {"read-only": "read-only"}, "temporary": [], "workspaces": []}

@@ -9,7 +9,7 @@ from tests.e2e.scenes import FULL, begin, busy
 from tests.lab import until
 from watchkeeper.demo.model import Reply, bash
 from watchkeeper.hosts.dsh import profile
-from watchkeeper.hosts.link import PROTOCOL
+from watchkeeper.hosts.dsh.host import PROTOCOL
 
 pytestmark = pytest.mark.dsh
 
@@ -17,7 +17,7 @@ pytestmark = pytest.mark.dsh
 @pytest.fixture
 def outdated(tmp_path, monkeypatch):
     """A DSH that the test itself starts gets a plugin with another number. One that `run` starts gets today's."""
-    index = shutil.copytree(profile.PLUGIN.parent, tmp_path / "plugin") / profile.PLUGIN.name
+    index = shutil.copytree(hosts := profile.PLUGIN.parents[2], tmp_path / "hosts") / profile.PLUGIN.relative_to(hosts)
     index.write_text(index.read_text().replace(f"PROTOCOL = {PROTOCOL}", "PROTOCOL = 1"))
     monkeypatch.setattr(profile, "PLUGIN", index)
 

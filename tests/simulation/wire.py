@@ -8,7 +8,8 @@ import anyio
 import msgspec
 from starlette.websockets import WebSocketDisconnect
 
-from watchkeeper.hosts.link import PROTOCOL, proof
+from watchkeeper.hosts.dsh.host import PROTOCOL
+from watchkeeper.hosts.link import proof
 
 TOKEN = "simulated"
 _HELLO = {"pid": 1, "version": "simulated", "loginUrl": "", "missing": [], "protocol": PROTOCOL}

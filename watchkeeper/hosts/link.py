@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 import anyio
 import msgspec
 from anyio.streams.memory import MemoryObjectSendStream
+from msgspec.structs import replace
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from actors.host import HostError, HostUnavailable
@@ -21,7 +22,6 @@ log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
-PROTOCOL = 2  # as in each host's plugin
 PAIRING_S = 5
 _NO_PAIRING = (msgspec.DecodeError, WebSocketDisconnect, OSError, KeyError, TypeError)  # the last two: a binary message
 _PASSING = ("not-now", "ENOSPC", "EDQUOT")  # a full disk may have room again in a moment
@@ -34,14 +34,12 @@ class Wire(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
 class Connection(Wire, frozen=True, kw_only=True):
     pid: int
     version: str
-    login_url: str  # carries the host's owner token: never log or store it
-    missing: tuple[str, ...]  # what we use and this host lacks
+    login_url: str = ""  # carries the host's owner token: never log or store it
+    missing: tuple[str, ...] = ()  # what we use and this host lacks
+    directory: str = ""  # of a host that connects once for each
     protocol: int = 1
-
-    @property
-    def outdated(self) -> bool:
-        """The host has outlived an upgrade of watchkeeper, and runs the plugin that it loaded before."""
-        return self.protocol != PROTOCOL
+    # The host has outlived an upgrade of watchkeeper, and runs the plugin that it loaded before. Pairing sets it.
+    outdated: bool = False
 
     def __repr__(self) -> str:
         return f"Connection(pid={self.pid}, version={self.version!r}, missing={self.missing})"
@@ -88,7 +86,7 @@ def proof(token: str, role: str, port: int, plugin_nonce: str, our_nonce: str) -
     return hmac.new(token.encode(), f"{role}:{port}:{plugin_nonce}:{our_nonce}".encode(), "sha256").hexdigest()
 
 
-async def pair(websocket: WebSocket, token: str, passes: Passes) -> Connection | None:
+async def pair(websocket: WebSocket, token: str, passes: Passes, protocol: int) -> Connection | None:
     """Prove that we hold the token and can write in the home, and have the caller prove it too. None for a stranger."""
     port, ours = websocket.scope["server"][1], secrets.token_hex(32)
     with anyio.move_on_after(PAIRING_S), suppress(*_NO_PAIRING):
@@ -98,7 +96,7 @@ async def pair(websocket: WebSocket, token: str, passes: Passes) -> Connection |
             response = msgspec.json.decode(await websocket.receive_text(), type=_Response)
         has_token = hmac.compare_digest(response.proof.encode(), proof(token, "plugin", port, theirs, ours).encode())
         if has_token and passes.admits_plugin(response.word, response.hello.protocol):
-            return response.hello
+            return replace(response.hello, outdated=response.hello.protocol != protocol)
     return None
 
 

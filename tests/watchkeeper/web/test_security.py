@@ -18,7 +18,8 @@ from tests.eventstore.stories import Story
 from tests.lab import until
 from tests.watchkeeper.web import routes
 from watchkeeper.home import Endpoint
-from watchkeeper.hosts.link import PROTOCOL, proof
+from watchkeeper.hosts.dsh.host import PROTOCOL
+from watchkeeper.hosts.link import proof
 from watchkeeper.notes.checks import MAX_FILE_BYTES
 from watchkeeper.passes import Passes
 from watchkeeper.web.context import MAX_BODY_BYTES

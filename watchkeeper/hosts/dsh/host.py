@@ -34,6 +34,7 @@ from watchkeeper.upkeep.health import Finding
 
 log = logging.getLogger(__name__)
 
+PROTOCOL = 2  # as in plugin/index.js
 _POLICY_VIOLATION = 1008
 _CUT_SHORT = {
     "max-tokens": "The model's reply was cut at its output cap.",
@@ -108,7 +109,7 @@ class DshHost(Adapter):
         # While one DSH is served, another is refused before it can believe itself paired.
         if self._link is None:
             await websocket.accept()
-            connection = await pair(websocket, self._token, self._passes)
+            connection = await pair(websocket, self._token, self._passes, PROTOCOL)
             if connection and self._link is None:
                 await self._serve(Link(websocket, connection, "DSH"))
                 return

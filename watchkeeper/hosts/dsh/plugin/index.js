@@ -1,5 +1,6 @@
 // The host half of the plugin: what the supervisor needs done inside DSH's process. It decides nothing.
 import { readFileSync } from 'node:fs'
+import { Link } from '../../plugin/link.js'
 import { DOCK_PREFIX, assets } from './assets.js'
 import { Checks } from './checks.js'
 import { setInbox } from './delivery.js'
@@ -11,7 +12,6 @@ import { dropImages } from './images.js'
 import { keepOursInOrder } from './inbox.js'
 import { passOnWhatRuns } from './inheritance.js'
 import { KEY_CHANGES, Keys } from './keys.js'
-import { Link } from './link.js'
 import { ModelOps } from './models.js'
 import { Notices } from './notices.js'
 import { permissions } from './permissions.js'
@@ -32,7 +32,7 @@ import { Unwatched } from './unwatched.js'
 export const name = 'watchkeeper'
 export const inject = ['connection', 'sessionController', 'webServer']
 
-// Raise it, here and in link.py, whenever one side could not work with the other as it was.
+// Raise it, here and in host.py, whenever one side could not work with the other as it was.
 const PROTOCOL = 2
 
 const STEERING = [
@@ -71,7 +71,7 @@ export function apply(ctx, config) {
     throw new Error("watchkeeper: the plugin's row needs `config: {home: <watchkeeper's home>}`")
   const dsh = services(ctx)
   const keys = new Keys(dsh)
-  const link = new Link(config.home, (text) => keys.mask(text))
+  const link = new Link(config.home, '/plugin', (text) => keys.mask(text))
   const retired = new Retired(config.home, ctx.logger)
   const notices = new Notices(dsh, link, config.home)
   const stops = new Stops(dsh, notices)

@@ -47,9 +47,9 @@ export class Link {
   #lastId = 0
   #asked = new Map()
 
-  /** `withoutKeys` takes DSH's credentials out of a frame. */
-  constructor(home, withoutKeys) {
-    Object.assign(this, { home, withoutKeys })
+  /** `withoutKeys` takes the host's credentials out of a frame. `route` is where the supervisor serves this host. */
+  constructor(home, route, withoutKeys) {
+    Object.assign(this, { home, route, withoutKeys })
   }
 
   /** `handlers` has `hello()`, the `ops` that the supervisor may call, `onUp()` and `onDown()`. */
@@ -65,7 +65,7 @@ export class Link {
       written = statSync(file).mtimeMs
       endpoint = JSON.parse(await readFile(file, 'utf8'))
       if (this.#closed) return
-      socket = this.#socket = new WebSocket(`ws://127.0.0.1:${Number(endpoint.port)}/plugin`)
+      socket = this.#socket = new WebSocket(`ws://127.0.0.1:${Number(endpoint.port)}${this.route}`)
     } catch {
       return this.#redial()
     }
@@ -111,7 +111,7 @@ export class Link {
 
   tell(op, args) {
     if (!this.endpoint) return
-    // A frozen supervisor must not fill DSH's memory. It catches up from the log after the next dial.
+    // A frozen supervisor must not fill the host's memory. It catches up from the log after the next dial.
     if (this.#socket.bufferedAmount > BACKLOG_BYTES) this.hangUp()
     else transmit(this.#socket, this.withoutKeys(encode({ op, args })))
   }
