@@ -2,8 +2,8 @@
 
 from msgspec.structs import replace
 
+from machines import pending
 from machines.chain import Fallback
-from machines.effects import SelectModel
 from machines.events import decisions as d
 from machines.events import inputs as i
 from machines.folding import Folds, in_chain, in_meter
@@ -28,7 +28,7 @@ def _excuse_checked(state: State) -> State:
 @FOLDS.on(i.StepAsked)
 def _step_asked(state: State, asked: i.StepAsked) -> State:
     meter, fallback = state.meter, state.chain.fallback
-    if fallback and asked.model not in (None, fallback.tried[-1]) and not _selecting(state):
+    if fallback and asked.model not in (None, fallback.tried[-1]) and not pending.selection(state):
         state = in_chain(state, fallback=None)  # the person chose another model
     model = asked.model or meter.model
     meter = replace(
@@ -40,10 +40,6 @@ def _step_asked(state: State, asked: i.StepAsked) -> State:
         worked_ms=_worked(state, asked.at),
     )
     return _excuse_checked(replace(state, meter=meter))
-
-
-def _selecting(state: State) -> bool:
-    return any(isinstance(effect, SelectModel) for effect in state.pending)
 
 
 @FOLDS.on(i.StepFinished)
@@ -132,6 +128,13 @@ def _switch_requested(state: State, switch: d.ModelSwitchRequested) -> State:
         at_reset=switch.at_reset,
     )
     return in_chain(state, fallback=fallback)
+
+
+@FOLDS.on(d.ModelSwitchUndone)
+def _switch_undone(state: State, undone: d.ModelSwitchUndone) -> State:
+    fallback = state.chain.fallback
+    earlier = replace(fallback, tried=fallback.tried[:-1]) if fallback and fallback.tried[1:] else None
+    return in_meter(in_chain(state, fallback=earlier), windows={**state.meter.windows, undone.to: None})
 
 
 @FOLDS.on(d.ModelReturnRequested)

@@ -17,6 +17,11 @@ def alert(state: State, effect: str | None) -> Alert | None:
     return next((each for each in state.pending if isinstance(each, Alert) and each.id == effect), None)
 
 
+def selection(state: State) -> SelectModel | None:
+    """The latest."""
+    return next((each for each in reversed(state.pending) if isinstance(each, SelectModel)), None)
+
+
 def _owing(state: State, *effects: Pending) -> State:
     return replace(state, pending=state.pending + effects)
 

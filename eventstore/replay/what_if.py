@@ -30,6 +30,7 @@ _DEEDS: dict[type[Event], tuple[str, ...]] = {
     d.RetryPlanned: ("due", "switch_to"),
     d.ModelSwitchRequested: ("to",),
     d.ModelReturnRequested: ("to",),
+    d.ModelSwitchUndone: (),
     d.ModelReturnPostponed: (),
     d.ImagesDropRequested: (),
     d.CompactionRequested: (),

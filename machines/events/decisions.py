@@ -172,6 +172,12 @@ class ModelSwitchRequested(Decision, tag="model.switch-requested", kw_only=True)
     at_reset: bool = False  # the provider named that time
 
 
+class ModelSwitchUndone(Decision, tag="model.switch-undone", kw_only=True):
+    """The host would not select it, so the failure is judged again without that model."""
+
+    to: Model
+
+
 class ModelReturnRequested(Decision, tag="model.return-requested", kw_only=True):
     effect: str
     source: Model

@@ -50,6 +50,11 @@ def _switched(state: State, _: d.ModelSwitchRequested) -> State:
     return _recovering(state, states.SwitchedModel)
 
 
+@FOLDS.on(d.ModelSwitchUndone)
+def _switch_undone(state: State, _: d.ModelSwitchUndone) -> State:
+    return _recovering(state, states.Failed)
+
+
 @FOLDS.on(d.CompactionRequested)
 def _compacting(state: State, asked: d.CompactionRequested) -> State:
     return _recovering(state, states.Compacting, effect=asked.effect)

@@ -194,6 +194,10 @@ def overdue(step: Step) -> object:
     return limits.overdue(step.state, step.at)
 
 
+def switch_refused(step: Step) -> object:
+    return pending.selection(step.before) and not pending.selection(step.state)
+
+
 def compaction_answered(step: Step) -> object:
     return step.data(states.Compacting).effect is None and resting(step)
 

@@ -128,6 +128,7 @@ TABLE = [
     Row(["backing-off"], [i.Woke], [g.retry_due, g.switch_planned], "switched-model", [recovery.switch_model]),
     Row(["backing-off"], [i.Woke], [g.retry_due], None, [recovery.resume]),
     Row(["switched-model"], [THEN], [g.resting], None, [recovery.resume]),
+    Row(["switched-model"], [i.EffectFailed], [g.switch_refused], "failed", [recovery.undo_switch]),
     Row(OPEN_TO_WORK, [i.Woke], [g.return_due], None, [recovery.return_to_own_model]),
     Row(["compacting"], [THEN], [g.compaction_answered, g.compaction_helped], None, [recovery.resume]),
     Row(["compacting"], [THEN], [g.compaction_answered, g.no_other_way_to_make_room], "stopped",

@@ -1,5 +1,7 @@
 """A model that has told a chain to wait is not asked again before its time, whichever call heard it."""
 
+import pytest
+
 from machines.events import decisions as d
 from machines.events import inputs as i
 from machines.failures.classes import read_failure
@@ -40,3 +42,14 @@ def test_a_wait_that_a_briefs_call_heard_binds_the_successor():
     assert only(d.RetryPlanned, successor.fail(503)).switch_to is None
     successor.after(90).resumed()
     assert only(d.RetryPlanned, successor.fail(503)).switch_to == BACKUP
+
+
+@pytest.mark.parametrize("others", [(), ("main/other",)])
+def test_a_wait_stands_when_the_host_refuses_the_switch(others):
+    story = running(policy(fallback_models=(BACKUP, *others)))
+    failed_at = story.now
+    story.fail(429, retry_after_s=400)
+    story.wake()
+    plan = only(d.RetryPlanned, story.tell(i.EffectFailed, effect=story.owed.id, reason="No such model"))
+    assert (story.owed, story.state.chain.fallback) == (None, None)
+    assert plan.switch_to == "main/other" if others else (plan.switch_to, plan.due) == (None, failed_at + 400_000)

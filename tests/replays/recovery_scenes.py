@@ -103,6 +103,19 @@ def paused_failures_wait_for_a_job_a_message_and_a_resume(stage):
 
 
 @scene()
+def switch_to_a_model_that_dsh_lacks_is_undone(stage):
+    limited, go = held(Reply("Slow down", status=429, headers={"retry-after": "400"}))
+    stage.begin(limited)
+    stage.asked(1)
+    stage.post("pause")
+    go.set()
+    stage.reaches("failed")
+    stage.product.configure('[recovery]\ndelay_s = 0.1\nfallback_models = ["backup/none"]\n')
+    stage.post("resume")
+    stage.reaches("backing-off", 2)
+
+
+@scene()
 def dsh_is_killed_in_a_tool_and_the_turn_is_resumed(stage):
     stage.begin(bash("touch migrating; sleep 20"), DONE)
     stage.logs(i.StepFinished)

@@ -15,6 +15,7 @@ from machines.policy import handoff_point as pressure
 from machines.policy import rules
 from machines.policy.settings import DEFAULT_RULES, Policy
 from machines.session.actions import handoff
+from machines.vocabulary import Capacity
 from tests.replays import REPLAYS, record
 from tests.replays.renew import renewed
 from tests.replays.rows import NAMES, rows_in
@@ -80,7 +81,8 @@ def passes(recording):
 
 
 def policy_of(recording):
-    return next(recording.records(kinds=[PolicyAdopted])).event.policy
+    """The last that it was decided under."""
+    return [*recording.records(kinds=[PolicyAdopted])][-1].event.policy
 
 
 @each_file
@@ -114,7 +116,8 @@ def test_every_event_can_be_explained_from_evidence_in_the_file(path):
 def test_todays_default_rules_do_what_a_scene_recorded(name):
     recording = read_recording(REPLAYS / f"{name}.jsonl")
     policy = replace(policy_of(recording), default_rules=DEFAULT_RULES)
-    assert {compare(recording, session, policy).result for session in recording.sessions} == {"same"}
+    unmeasured = dict.fromkeys(policy.other_models, Capacity())  # as the session took one that it had not asked about
+    assert {compare(recording, session, policy, unmeasured).result for session in recording.sessions} == {"same"}
 
 
 @pytest.mark.parametrize("name", record.SCENES)

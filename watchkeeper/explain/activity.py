@@ -347,6 +347,7 @@ _ACTIVITY: dict[type[Event], Callable[[Any, Say], str]] = {
     d.RetryCancelled: lambda e, t: t("The retry was dropped, because {0}.", t(_RETRY_DROPPED[e.reason])),
     d.ModelSwitchRequested: lambda e, t: t("Switching from {0} to {1}.", e.source or t("the current model"), e.to),
     d.ModelReturnRequested: lambda e, t: t("Going back from {0} to {1}.", e.source, e.to),
+    d.ModelSwitchUndone: lambda e, t: t("{host} would not switch to {0}, so the failure is judged again.", e.to),
     d.ModelReturnPostponed: lambda e, t: t("Not going back to {0} yet: the history is past its handoff point.", e.to),
     d.ImagesDropRequested: lambda e, t: t("Asked {host} to leave out {0}.", t(_IMAGES[e.drop.which])),
     d.CompactionRequested: lambda _, t: t("Asked {host} to compact the history."),

@@ -3,7 +3,7 @@
 from math import ceil
 from typing import Literal
 
-from machines import brake
+from machines import brake, pending
 from machines.effects import DropImages, Images
 from machines.events import decisions as d
 from machines.events import inputs as i
@@ -97,6 +97,13 @@ def switch_model(step: Step) -> None:
     step.emit(
         d.ModelSwitchRequested(effect=step.new_id(), source=source, to=to, return_at=return_at, at_reset=at_reset)
     )
+
+
+def undo_switch(step: Step) -> None:
+    refused = pending.selection(step.before)
+    assert refused
+    step.emit(d.StartAbandoned())
+    step.emit(d.ModelSwitchUndone(to=refused.model))
 
 
 def return_to_own_model(step: Step) -> None:
