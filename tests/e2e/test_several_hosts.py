@@ -92,6 +92,14 @@ class TestBesideDsh:
         successor = cli("handoff", session).split()[-1]
         assert product.state(successor).host == "toy"
 
+    def test_so_do_checks_and_answers(self, product):
+        assert "verified" in cli("start", "Go", "--host", "toy", "--cwd", "a", "--until", "only-toy-has-this", "--wait")
+        session = cli("start", "Please ask", "--host", "toy", "--cwd", "a")
+        [request] = until(lambda: json.loads(cli("status", session, "--json"))["requests"])
+        cli("approve", request["id"])
+        assert f"Toy took your answer to request {request['id']}" in cli("log", session, "--all")
+        cli("stop", session)
+
     def test_what_a_host_lacks_is_refused_by_its_name(self, product):
         assert "Toy has no goals" in cli("start", "Go", "--host", "toy", "--goal", status=1)
         assert 'Toy has no model "x/y". It has: toy/small' in cli(

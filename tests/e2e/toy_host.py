@@ -1,7 +1,7 @@
 """A second host, all in memory. `python -m tests.e2e.toy_host` is the `watchkeeper` command with it on the list.
 
 A session is on the connection that is named after its directory. A turn completes at once, unless its text says
-"hang", or says "stumble" and is the session's first.
+"hang" or "ask", or says "stumble" and is the session's first.
 """
 
 import os
@@ -13,6 +13,8 @@ from starlette.routing import Route
 from actors.clock import now_ms
 from actors.host import HostUnavailable, ImageLimits, SessionFacts
 from machines import effects
+from machines.asking import Request
+from machines.check import Run
 from machines.events import inputs as i
 from machines.failures.classes import Failure
 from machines.vocabulary import Abilities, Capacity
@@ -21,6 +23,7 @@ from watchkeeper.cli import main
 from watchkeeper.hosts import HOSTS, Listed
 from watchkeeper.hosts.adapter import Adapter
 from watchkeeper.hosts.link import PROTOCOL, Connection
+from watchkeeper.hosts.requests import id_for
 from watchkeeper.hosts.setup import Running, Said, Setup
 from watchkeeper.upkeep.health import Finding
 
@@ -89,6 +92,11 @@ class Toy(Adapter):
         done = {"at": now_ms(), "effect": effect.id}
         if isinstance(effect, effects.CreateSuccessor):
             return i.SuccessorMade(**done, successor=await self.open_session(str(self._directories[session])))
+        if isinstance(effect, effects.RunCommand):
+            return i.Checked(**done, run=Run(exit_code=0, output=f"Toy ran: {effect.command}"))
+        if isinstance(effect, effects.PassAnswer):
+            await self._tell(session, i.RequestClosed, request=id_for(effect.key), how="relayed")
+            return i.EffectDone(**done)
         new = {each.id: each.text for each in effect.messages if each.id not in self._read[session]}
         if woke := effect.wake and bool(new):
             self._read[session] |= new
@@ -105,6 +113,10 @@ class Toy(Adapter):
         text = " ".join(messages.values())
         if "hang" in text.split():
             self._open.add(session)
+        elif "ask" in text.split():
+            self._open.add(session)
+            request = Request(id=id_for(session), key=session, kind="approval", tool="shell", command="ls")
+            await self._tell(session, i.RequestOpened, request=request)
         elif "stumble" in text.split() and turn == 1:
             await self._tell(session, i.TurnFailed, turn=turn, failure=Failure(status=503))
         else:

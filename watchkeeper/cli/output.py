@@ -18,7 +18,6 @@ from eventstore.reader import Reader
 from watchkeeper.explain.phrases import short_id
 from watchkeeper.home import Home
 from watchkeeper.hosts import FIRST_HOST, HOSTS, known
-from watchkeeper.hosts.setup import Said
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, one object a line.")
 
@@ -125,6 +124,6 @@ def supervisor_runs() -> bool:
     return Home.locate().is_supervised()
 
 
-def print_said(lines: Iterable[Said]) -> None:
+def print_said(lines: Iterable[tuple[str, bool]]) -> None:
     for text, warning in lines:
         click.echo(safe(text), err=warning)
