@@ -22,7 +22,7 @@ from watchkeeper.briefs.history import History, PersonSaid
 from watchkeeper.cli import main
 from watchkeeper.hosts import HOSTS, Listed
 from watchkeeper.hosts.adapter import Adapter
-from watchkeeper.hosts.link import PROTOCOL, Connection
+from watchkeeper.hosts.link import Connection
 from watchkeeper.hosts.requests import id_for
 from watchkeeper.hosts.setup import Running, Said, Setup
 from watchkeeper.upkeep.health import Finding
@@ -42,7 +42,7 @@ class Toy(Adapter):
 
     @property
     def connections(self):
-        return [Connection(pid=os.getpid(), version="1.0", login_url="", missing=(), protocol=PROTOCOL)] * len(self._up)
+        return [Connection(pid=os.getpid(), version="1.0")] * len(self._up)
 
     def routes(self):
         async def switch(request):
