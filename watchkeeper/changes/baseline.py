@@ -42,7 +42,8 @@ class Baseline(Struct):
 
     def save(self, home: Home) -> None:
         with suppress(OSError):  # only a restart would miss it
-            self._store(home).mkdir(mode=0o700, parents=True, exist_ok=True)
+            for directory in (home.baselines, self._store(home)):  # `parents` would not get the mode
+                directory.mkdir(mode=0o700, parents=True, exist_ok=True)
             replace_file(self._store(home) / _RECORD, msgspec.json.encode(self))
 
     def difference(self, home: Home, until: int | None = None) -> Difference:
