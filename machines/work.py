@@ -21,6 +21,7 @@ class FileChange(Value):
     path: Text  # from the chain's directory
     added: int | None = None  # lines; None for a binary or very large file
     removed: int | None = None
+    moved_from: Text = ""
 
 
 class Work(Value):

@@ -7,13 +7,14 @@ copy of its index, and has no configuration but the few plain settings below.
 
 import os
 import shutil
+import stat
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from msgspec import Struct
 
@@ -23,6 +24,8 @@ _PLAIN_SETTINGS = (
 _INHERITED = ("GIT_CONFIG_GLOBAL", "GIT_CONFIG_NOSYSTEM", "GIT_CEILING_DIRECTORIES")
 _LARGEST_COPY = 256 * 2**20
 _LARGEST_FILE = 8 * 2**20
+_MOST_COPIED = 32 * 2**20
+_BLOCK = 4096
 _MOST_UNCOMMITTED = 20_000
 _UNDER_WAY = {
     "rebase-merge": "rebase",
@@ -50,6 +53,14 @@ class Comparison(Struct, frozen=True):
     ignored: frozenset[Path] = frozenset()
     uncommitted: tuple[tuple[str, Path], ...] = ()  # with the two letters of `git status --short`
     differing: tuple[tuple[str, Path], ...] = ()  # from the earlier commit, with the letter of `git diff --name-status`
+
+
+class Row(NamedTuple):
+    letter: str  # of `git diff --name-status`
+    path: str  # from the directory
+    moved_from: str
+    added: int | None  # lines, of a text
+    removed: int | None
 
 
 class Repository:
@@ -90,40 +101,54 @@ class Repository:
             listed = git("status", "--porcelain", "-unormal", "--ignored=matching", *_COMPARING, "--", ".")
         return any(line[:2] == "!!" and self._directory.is_relative_to(self._top / line[3:]) for line in listed)
 
-    def snapshot(self, store: Path, *, leave_out: Path, undo: tuple[int, Callable[[Path], bool]] | None = None) -> str:
-        """The id of a tree of the files as they are, but for those ignored. What the repository lacks goes to `store`.
+    def snapshot(
+        self, stores: Sequence[Path], *, leave_out: Path, is_touched: Callable[[Path], bool], undo_to: int | None = None
+    ) -> str:
+        """The id of a tree of the files as they are, but for those ignored. What is new goes to the first of `stores`.
 
-        `undo` is a time, and which files are to be taken as they were in the commit that was checked out then.
+        A file that is not copied is binary, and differs from one snapshot to the next. With `undo_to`, a time, the
+        touched files are taken as they were in the commit that was checked out then.
         """
-        with self._scratch(store) as git:
+        with self._scratch(stores) as git:
             # `git add` would look into submodules.
-            listed = (line[3:] for line in git("status", "--porcelain", "-uall", *_COMPARING, "--", "."))
-            names = [name for name in listed if not (self._top / name).is_relative_to(leave_out)]
-            if len(names) > _MOST_UNCOMMITTED:
+            status = git("status", "--porcelain", "-uall", *_COMPARING, "--", ".")
+            codes = {line[3:]: line[:2] for line in status if not (self._top / line[3:]).is_relative_to(leave_out)}
+            if len(codes) > _MOST_UNCOMMITTED:
                 raise OSError(f"{self._directory} has too many files that are neither committed nor ignored.")
-            at_top, large = ("-C", str(self._top)), {name: _if_large(self._top / name) for name in names}
-            small = "".join(f"{name}\0" for name in names if not large[name])
-            git(*at_top, "update-index", "--add", "--remove", "--replace", "-z", "--stdin", given=small)
-            for name in filter(large.get, names):
-                (blob,) = git("hash-object", "-w", "--stdin", given=large[name])
-                git(*at_top, "update-index", "--add", "--replace", "--cacheinfo", "100644", blob, name)
-            if undo:
-                since, is_undone = undo
-                base = self._checked_out(since, git)
+            sizes = {name: _size(self._top / name) for name in codes}
+            idle = {name for name, code in codes.items() if code == "??" and not is_touched(self._top / name)}
+            copied, room = [], _MOST_COPIED
+            (blob,) = git("hash-object", "-w", "--stdin", given=f"\0{time.time_ns()}")
+            stand_ins = []
+            for name in sorted(codes, key=lambda name: (name in idle, sizes[name])):
+                if sizes[name] <= min(room, _LARGEST_FILE):
+                    copied.append(f"{name}\0")
+                    room -= sizes[name]
+                else:
+                    stand_ins.append(f"100644 {blob}\t{name}\0")
+            at_top = ("-C", str(self._top))
+            git(*at_top, "update-index", "--add", "--remove", "--replace", "-z", "--stdin", given="".join(copied))
+            git(*at_top, "update-index", "--add", "--replace", "-z", "--index-info", given="".join(stand_ins))
+            if undo_to is not None:
+                base = self._checked_out(undo_to, git)
                 differing = git("diff-index", "--cached", "--name-only", *_COMPARING, base, "--", ".")
-                if undone := "\0".join(name for name in differing if is_undone(self._top / name)):
+                if undone := "\0".join(name for name in differing if is_touched(self._top / name)):
                     from_input = ("--pathspec-from-file=-", "--pathspec-file-nul")
                     git(*at_top, "--literal-pathspecs", "reset", "-q", *from_input, base, given=undone)
             return git("write-tree", "--missing-ok")[0]
 
-    def lines_changed(self, store: Path, before: str, after: str) -> list[tuple[str, int | None, int | None]]:
-        """Between two snapshots: each file's path from the directory, and the lines added and removed in a text."""
-        with self._scratch(store) as git:
-            rows = git("diff-tree", "-r", "--numstat", "--relative", *_COMPARING, before, after)
-        return [
-            (name, None, None) if added == "-" else (name, int(added), int(removed))
-            for added, removed, name in (row.split("\t", 2) for row in rows)
-        ]
+    def lines_changed(self, stores: Sequence[Path], before: str, after: str) -> Iterator[Row]:
+        """Between two snapshots."""
+        with self._scratch(stores) as git:
+            comparing = ("diff-tree", "-r", "--relative", *_COMPARING, "--find-renames")
+            letters, counts = (iter(git(*comparing, form, before, after)) for form in ("--name-status", "--numstat"))
+        for letter, count in zip(letters, counts, strict=True):
+            moved = letter.startswith("R")
+            moved_from, path = next(letters) if moved else "", next(letters)
+            if moved:
+                next(counts), next(counts)  # the same two names
+            added, removed = (None if lines == "-" else int(lines) for lines in count.split("\t")[:2])
+            yield Row(letter[0], path, moved_from, added, removed)
 
     def _checked_out(self, at: int, git: _Git) -> str:
         """The commit, or the empty tree."""
@@ -134,13 +159,14 @@ class Repository:
         return (base or git("hash-object", "-t", "tree", "--stdin"))[0]
 
     @contextmanager
-    def _scratch(self, store: Path | None = None) -> Iterator[_Git]:
+    def _scratch(self, stores: Sequence[Path] = ()) -> Iterator[_Git]:
         with tempfile.TemporaryDirectory(prefix="watchkeeper-git-") as scratch:
             environ = self._stand_in(Path(scratch))
-            if store:
-                (store / "info").mkdir(mode=0o700, parents=True, exist_ok=True)
-                (store / "info/alternates").write_bytes(os.fsencode(environ["GIT_OBJECT_DIRECTORY"]) + b"\n")
-                environ["GIT_OBJECT_DIRECTORY"] = str(store)
+            if stores:
+                own, *borrowed = *stores, environ["GIT_OBJECT_DIRECTORY"]
+                Path(own, "info").mkdir(mode=0o700, parents=True, exist_ok=True)
+                Path(own, "info/alternates").write_bytes(b"".join(os.fsencode(each) + b"\n" for each in borrowed))
+                environ["GIT_OBJECT_DIRECTORY"] = str(own)
 
             def git(*arguments: str, given: str = "") -> list[str]:
                 return list(filter(None, self._git(*arguments, environ=environ, given=given).split("\0")))
@@ -153,7 +179,8 @@ class Repository:
             (scratch / name).mkdir()
         (scratch / "HEAD").write_text(f"{self.commit or 'ref: refs/heads/unborn'}\n")
         hashes = self._git("rev-parse", "--show-object-format")
-        (scratch / "config").write_text(f"[core]\nrepositoryformatversion = 1\n[extensions]\nobjectformat = {hashes}\n")
+        core = "[core]\nrepositoryformatversion = 1\nloosecompression = 0\n"  # a tool waits for the copies
+        (scratch / "config").write_text(f"{core}[extensions]\nobjectformat = {hashes}\n")
         own = ["index", *(file.name for file in self._own.glob("sharedindex.*"))]
         for place, names in ((self._own, own), (self._shared, ["shallow", "info/exclude", "info/attributes"])):
             for name in filter(lambda name: (place / name).is_file(), names):
@@ -197,9 +224,9 @@ class Repository:
         return os.fsdecode(done.stdout).removesuffix("\n")
 
 
-def _if_large(path: Path) -> str:
-    """What stands for a file that is too large to copy. Git takes it for binary."""
+def _size(path: Path) -> int:
+    """What a copy takes on a disk. Git copies nothing of a directory or of a file that is gone."""
     with suppress(OSError):
-        if (stat := path.lstat()).st_size > _LARGEST_FILE:
-            return f"\0{stat.st_size} {stat.st_mtime_ns}"
-    return ""
+        if not stat.S_ISDIR((found := path.lstat()).st_mode):
+            return max(found.st_size, _BLOCK)
+    return 0

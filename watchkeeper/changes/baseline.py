@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from eventstore.files import replace_file
 from machines.work import FileChange
-from watchkeeper.briefs.repository import GIT_FAILED, Repository
+from watchkeeper.briefs.repository import GIT_FAILED, Repository, Row
 from watchkeeper.briefs.workspace import MOST_FILES, last_touched, readable
 from watchkeeper.home import Home
 
@@ -37,7 +37,7 @@ class Baseline(Struct):
         self.save(home)  # first, so that no copy of a file is ever there without its owner's name
         with suppress(*GIT_FAILED):
             if repository := self._repository():
-                self.tree = self._as_it_was(repository, home)
+                self.tree = self._snapshot(repository, [self._store(home)], home, undo_to=self.since)
                 self.save(home)
 
     def save(self, home: Home) -> None:
@@ -48,16 +48,23 @@ class Baseline(Struct):
 
     def difference(self, home: Home, until: int | None = None) -> Difference:
         """From then to now. Of a file that was touched after `until`, nothing tells who changed what."""
+        stores = [self._store(home) / "now", self._store(home)]
         try:
             if not (repository := self._repository()):
                 return Difference(in_git=False)
-            before, store = self.tree or self._as_it_was(repository, home), self._store(home)
-            lines = repository.lines_changed(store, before, repository.snapshot(store, leave_out=home.root))
+            before = self.tree or self._snapshot(repository, stores, home, undo_to=self.since)
+            rows = repository.lines_changed(stores, before, self._snapshot(repository, stores, home))
+            changed = list(filter(self._is_change, rows))
         except GIT_FAILED:
             return Difference(partial=True)
-        kept = [each for each in lines if until is None or last_touched(Path(self.directory, each[0])) <= until]
-        files = (FileChange(path=readable(path), added=added, removed=removed) for path, added, removed in kept)
-        return Difference(tuple(files)[:MOST_FILES], partial=min(len(kept), MOST_FILES) < len(lines))
+        finally:
+            shutil.rmtree(stores[0], ignore_errors=True)  # or a night's measurements would pile up
+        kept = [row for row in changed if until is None or last_touched(Path(self.directory, row.path)) <= until]
+        files = tuple(
+            FileChange(path=readable(path), moved_from=readable(moved_from), added=added, removed=removed)
+            for _, path, moved_from, added, removed in kept[:MOST_FILES]
+        )
+        return Difference(files, partial=len(files) < len(changed))
 
     def discard(self, home: Home) -> None:
         shutil.rmtree(self._store(home), ignore_errors=True)
@@ -72,10 +79,18 @@ class Baseline(Struct):
         repository = Repository(directory, time.monotonic() + _GIT_S)
         return None if repository.ignores_directory() else repository
 
-    def _as_it_was(self, repository: Repository, home: Home) -> str:
-        """If we are late, the files that have been touched since are taken as they were committed."""
-        undo = (self.since, lambda path: last_touched(path) >= self.since)
-        return repository.snapshot(self._store(home), leave_out=home.root, undo=undo)
+    def _snapshot(self, repository: Repository, stores: list[Path], home: Home, undo_to: int | None = None) -> str:
+        return repository.snapshot(stores, leave_out=home.root, is_touched=self._is_touched, undo_to=undo_to)
+
+    def _is_touched(self, path: Path) -> bool:
+        return last_touched(path) >= self.since
+
+    def _is_change(self, row: Row) -> bool:
+        """Snapshots also differ in a file that is ignored by now, and in each that one of them did not copy."""
+        path = Path(self.directory, row.path)
+        if row.letter == "D":
+            return not os.path.isfile(path)  # noqa: PTH113 - this never raises
+        return row.letter in "AR" or row.added is not None or self._is_touched(path)
 
 
 def left_in(home: Home) -> list[Baseline]:

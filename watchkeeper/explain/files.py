@@ -13,6 +13,7 @@ class File(Struct, frozen=True):
     path: Text
     added: int | None  # lines; None for a binary or very large file
     removed: int | None
+    moved_from: Text = ""
 
 
 class Changes(Struct, frozen=True, kw_only=True):
@@ -33,7 +34,8 @@ def changes_of(measurements: Iterable[FilesMeasured]) -> Changes | None:
     by_path: dict[str, File] = {}
     for change in (change for each in stretches for change in each.files):
         known = by_path.get(change.path, File(change.path, 0, 0))
-        by_path[change.path] = File(change.path, _sum(known.added, change.added), _sum(known.removed, change.removed))
+        added, removed = _sum(known.added, change.added), _sum(known.removed, change.removed)
+        by_path[change.path] = File(change.path, added, removed, change.moved_from or known.moved_from)
     files = sorted(by_path.values(), key=lambda file: -((file.added or 0) + (file.removed or 0)))
     in_git = any(each.in_git for each in stretches)
     return Changes(
@@ -68,7 +70,8 @@ def changes_text(changes: Changes, say: Say = ENGLISH) -> str:
 
 
 def file_text(file: File, say: Say = ENGLISH) -> str:
-    return f"{file.path} | {say('binary') if file.added is None else f'+{file.added:,} -{file.removed:,}'}"
+    name = f"{file.moved_from} => {file.path}" if file.moved_from else file.path
+    return f"{name} | {say('binary') if file.added is None else f'+{file.added:,} -{file.removed:,}'}"
 
 
 def measured_sentence(measured: FilesMeasured, say: Say) -> str:

@@ -21,7 +21,9 @@ def measured(project, before, work, *, below="", late=False):
     project.run(work)
     found = baseline.difference(home)
     assert (found.in_git, found.partial) == (True, False)
-    return {file.path: (file.added, file.removed) for file in found.files}
+    return {
+        f"{file.moved_from} => " * bool(file.moved_from) + file.path: (file.added, file.removed) for file in found.files
+    }
 
 
 @pytest.mark.parametrize("then", ["true", "git add edited new; git commit -qam all", "git checkout -qb other"])
@@ -44,6 +46,14 @@ def test_a_late_baseline_leaves_out_what_has_not_been_touched_since(project):
         (REPOSITORY, "rm kept; mkdir kept; echo a > kept/in", "", {"kept": (0, 1), "kept/in": (1, 0)}),
         (REPOSITORY, r"""echo a > "$(printf -- '-a\tb\n\377')" """, "", {"-a\tb\n\\xff": (1, 0)}),
         (f"{REPOSITORY}; truncate -s 9G data", "truncate -s 1G more; git init -q inner", "", {"more": (None, None)}),
+        (f"{REPOSITORY}; truncate -s 9M data", "git add data; git commit -qm data", "", {}),
+        (f"{REPOSITORY}; seq 9 > old.log", "echo '*.log' > .gitignore", "", {".gitignore": (1, 0)}),
+        (
+            f"{REPOSITORY}; seq 20 > long",
+            "mv src lib; mv long longer; echo a >> longer; echo a >> kept",
+            "",
+            {"src/deep => lib/deep": (0, 0), "long => longer": (1, 0), "kept": (1, 0)},
+        ),
     ],
 )
 def test_odd_places_and_files(project, before, work, below, expected):
@@ -69,6 +79,24 @@ def test_what_cannot_be_told_is_marked(project, monkeypatch):
     assert ([file.path for file in found.files], found.partial) == (["kept"], True)
     monkeypatch.setattr(repository, "_MOST_UNCOMMITTED", 1)
     assert baseline.difference(home) == Difference(partial=True)
+
+
+def test_the_copies_in_the_home_are_bounded_and_source_comes_before_data(project, monkeypatch):
+    monkeypatch.setattr(repository, "_MOST_COPIED", most := 100_000)
+    data = "for n in $(seq {}); do head -c 20000 /dev/urandom > data$n; done"
+    project.begin(f"{REPOSITORY}; seq 9000 >> edited; {data.format(30)}")
+    home, baseline = Home(project.root / "home"), Baseline("root", str(project.path), project.since)
+    baseline.take(home)
+
+    def stored():
+        return sum(path.stat().st_size for path in home.baselines.rglob("*") if path.is_file())
+
+    assert (at_first := stored()) < most
+    for lines in (1, 2):
+        project.run(f"echo a >> edited; seq 6000 > new; rm -f data30; {data.format(1)}")
+        found = {file.path: file.added for file in baseline.difference(home).files}
+        assert found == {"edited": lines, "new": 6000, "data1": None, "data30": None}
+        assert stored() == at_first
 
 
 def test_the_repository_gains_nothing_and_no_configured_program_runs(project):
