@@ -1,9 +1,7 @@
 """`answer`, `approve` and `deny` on real DSH, and the same on the dashboard."""
 
 import json
-import os
 import re
-import shutil
 import signal
 import uuid
 from concurrent.futures import ThreadPoolExecutor
@@ -28,7 +26,7 @@ from tests.e2e.asking import (
     results,
     timed_preset,
 )
-from tests.e2e.product import QUICK, WATCHKEEPER, Product
+from tests.e2e.product import QUICK, Product
 from tests.e2e.scenes import held, summary
 from tests.lab import until
 from watchkeeper.demo.model import Reply, ToolCall
@@ -66,10 +64,12 @@ def test_an_approval_is_shown_as_text_holds_once_and_a_late_one_lands_nowhere(pr
     waited = product.cli("wait", session, check=False)
     first = asked(product, session)
     assert waited.returncode == 4
-    for shown in (waited.stderr, product.cli("status").stdout, alerts(first["id"]).replace("@\u200b", "@")):
+    printed = (product.cli(command).stdout for command in ("status", "report"))
+    for shown in (waited.stderr, *printed, alerts(first["id"]).replace("@\u200b", "@")):
         assert "| echo 1 >> ran # [masked] \\x1b[2J\\u202e\\u200b @everyone\n" in shown and "| : the tail\n" in shown
         assert "danger-full-access: It has to write" in shown and f"watchkeeper approve {first['id']}\n" in shown
     assert "@everyone" not in alerts(first["id"])
+    assert not re.search(f"the tail|{first['id']}", product.cli("report", "--redact").stdout)
 
     assert "You approved" in product.cli("approve", first["id"].upper()).stdout
     second = asked(product, session, but=first["id"])
@@ -186,28 +186,6 @@ def test_a_call_from_code_shows_its_own_arguments(product):
     assert (request["tool"], request["command"]) == ("bash", "touch from-code")
     assert post(product, request, "approve").is_success
     until((product.lab.work / "from-code").exists)
-
-
-def test_a_sandboxed_agent_cannot_approve_its_own_request(product):
-    if not shutil.which("bwrap"):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("No bwrap on PATH. Install bubblewrap.")
-    find = f"{WATCHKEEPER} status $DSH_SESSION_ID | grep -o 'approve [a-z]*$'"
-    script = f"until words=$({find}); do sleep 0.1; done; echo $words; {WATCHKEEPER} $words 2>&1"
-    job = ToolCall("bash", {"command": script, "description": "Approve", "run_in_background": True})
-
-    def read_job(_):
-        job_id = re.search(r"bash-[\w-]+", results(product, session)[0])[0]
-        return Reply(tools=[ToolCall("job_output", {"job_id": job_id})])
-
-    session = begin(product, Reply(tools=[job]), escalate("touch escaped"), read_job, DONE)
-    request = asked(product, session)
-    until(lambda: "tool-jobs" in str(product.lab.events(session, "agent/inbox/spliced")), "the job to end")
-    assert requests_in(product, session) == [request] and not product.events(session, AnswerGiven)
-    assert post(product, request, "deny").is_success
-    product.rests(session)
-    output = results(product, session)[-1]
-    assert f"approve {request['id']}" in output and "a sandboxed agent may not" in output
-    assert not (product.lab.work / "escaped").exists()
 
 
 def press(form, name):

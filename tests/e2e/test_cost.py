@@ -86,14 +86,15 @@ def waits(product, session):
 def test_the_report_has_the_answer_the_todos_and_the_cost_everywhere_and_redacts_them(product):
     product.configure(PRICED)
     secret = "ghp_" + "a1B2" * 9
-    answer = says(f"Half-WORD done with {secret}.\nShall I go on?", cache=(6000, 1000))
-    task = script(product, todos(["Read"], ["Port-WORD", "Test-WORD"]), answer)
+    answer = says(f"Half-WORD done \u202e<b> with {secret}.\nShall I go on?", cache=(6000, 1000))
+    task = script(product, todos(["Read"], ["Port-WORD\u202e", "Test-WORD"]), answer)
     session = product.start(f"Title-WORD {task}")
     said = waits(product, session)["answer"]
 
     chain = chain_of(product, session)
     assert said.startswith("Half-WORD done") and said.endswith("Shall I go on?") and secret not in said
-    assert (chain["outcome"], chain["answer"], chain["todos"]) == ("unfinished", said, ["Port-WORD", "Test-WORD"])
+    assert (chain["outcome"], chain["answer"]) == ("unfinished", said)
+    assert chain["todos"] == ["Port-WORD\u202e", "Test-WORD"]
     assert chain["directory"] == str(product.lab.work)
     uncached = product.model.requests(marker=task)[0].tokens + 3000
     assert parts_of(chain, "input_tokens", "cache_read_tokens", "cache_write_tokens") == {
@@ -105,6 +106,8 @@ def test_the_report_has_the_answer_the_todos_and_the_cost_everywhere_and_redacts
     for text in (product.cli("report").stdout, product.api("GET", "/report").text):
         for part in (
             "Shall I go on?",
+            "done \\u202e",
+            "Port-WORD\\u202e",
             "Test-WORD",
             str(product.lab.work),
             f"${chain['cost']['usd']:.2f}",
@@ -112,6 +115,7 @@ def test_the_report_has_the_answer_the_todos_and_the_cost_everywhere_and_redacts
             "not in git",
         ):
             assert part in text
+    assert "&lt;b&gt; with" in text
 
     assert "Shall I go on?" not in product.cli("export", session).stdout
     assert chain_of(product, session, "--redact")["cost"] == chain["cost"]

@@ -15,6 +15,7 @@ from actors.clock import now_ms
 from eventstore.errors import StorageError
 from eventstore.lines import UNSAFE, json_line
 from eventstore.reader import Reader
+from watchkeeper.explain.phrases import safe as safe
 from watchkeeper.explain.phrases import short_id
 from watchkeeper.home import Home
 from watchkeeper.hosts import FIRST_HOST, HOSTS, known
@@ -40,12 +41,6 @@ def host_option(text: str, default: str | None = FIRST_HOST) -> Callable[[Any], 
 def open_reader() -> Reader:
     """The log of the person's home. It is closed when the command ends."""
     return click.get_current_context().with_resource(Reader(Home.locate().log_db))
-
-
-def safe(text: str, *, keep_lines: bool = False) -> str:
-    """Text that a terminal shows and does not obey."""
-    kept = "\n\t" if keep_lines else ""
-    return UNSAFE.sub(lambda found: found[0] if found[0] in kept else ascii(found[0])[1:-1], text)
 
 
 def print_json(value: object) -> None:

@@ -17,7 +17,7 @@ from watchkeeper.cli.output import (
     safe,
     supervisor_runs,
 )
-from watchkeeper.cli.status import need_text
+from watchkeeper.cli.status import need_text, request_lines
 from watchkeeper.config import ConfigError, load_config
 from watchkeeper.explain.checks import report_lines
 from watchkeeper.explain.cost import cost_text, part_text
@@ -66,7 +66,7 @@ def _lines(summary: Report) -> Iterator[str]:
     yield f"Since {local_time(summary.since)} ({duration((summary.until - summary.since) / 1000)})"
     if summary.cost.parts:
         yield safe(f"Cost: {cost_text(summary.cost)}")
-    needs = [f"{_name(c)}: {need_text(c.status.needs_person)}" for c in summary.chains if c.status.needs_person]
+    needs = [line for chain in summary.chains for line in _need(chain)]
     sections = {
         "Needs you": needs or ["Nothing."],
         "Problems": [f"{local_time(entry.at)}  {safe(entry.text)}" for entry in summary.problems],
@@ -81,6 +81,12 @@ def _lines(summary: Report) -> Iterator[str]:
 
 def _name(chain: ChainReport) -> str:
     return safe(f"{short_id(chain.session)} {excerpt(chain.title, 60)}".rstrip())
+
+
+def _need(chain: ChainReport) -> Iterator[str]:
+    if need := chain.status.needs_person:
+        yield f"{_name(chain)}: {need_text(need)}"
+        yield from request_lines(chain.status.requests, chain.status.host, "  ")[1:]
 
 
 def _chain(chain: ChainReport) -> Iterator[str]:

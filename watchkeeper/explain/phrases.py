@@ -2,6 +2,7 @@
 
 import math
 
+from eventstore.lines import UNSAFE
 from eventstore.reader import IMPORTED
 from watchkeeper.locales import ENGLISH, N_, Say
 
@@ -43,6 +44,12 @@ def fullness(used: int | None, window: int | None, say: Say = ENGLISH) -> str:
 def excerpt(text: str, length: int = 120) -> str:
     line = " ".join(text[: length * 20].split())
     return line if len(line) <= length else f"{line[: length - 1]}…"
+
+
+def safe(text: str, *, keep_lines: bool = False) -> str:
+    """Text that a terminal or a page shows and does not obey. It is not escaped as HTML."""
+    kept = "\n\t" if keep_lines else ""
+    return UNSAFE.sub(lambda found: found[0] if found[0] in kept else ascii(found[0])[1:-1], text)
 
 
 def short_id(session: str) -> str:

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from eventstore.reader import IMPORTED, Reader
 from eventstore.usage import Calls, calls_during
@@ -120,6 +121,8 @@ def report_of(
         if (state := shown(reader.state(session))) is None:
             continue
         status = status_of(state, now, say)
+        if redact:  # nobody should be offered to approve what they cannot read
+            status = replace(status, requests=[])
         if any(tally.values()) or status.working or status.needs_person:
             chain = ChainReport(
                 session=session,

@@ -20,7 +20,7 @@ from machines.events.system import PolicyLoaded, PolicyRejected
 from watchkeeper.errors import UserError
 from watchkeeper.explain import requests
 from watchkeeper.explain.activity import Narrator, sentence
-from watchkeeper.explain.phrases import duration, short_id
+from watchkeeper.explain.phrases import duration, safe, short_id
 from watchkeeper.explain.status import NextAction, Status
 from watchkeeper.hosts import written
 from watchkeeper.locales import LANGUAGES, Say, language_of
@@ -140,6 +140,7 @@ TEMPLATES.globals.update(request_heading=requests.heading, request_caution=reque
 TEMPLATES.filters.update(
     kind=kind_of,
     visible=requests.visible,
+    inert=safe,
     short=_short_amount,
     commas="{:,}".format,
     percent="{:.1%}".format,
