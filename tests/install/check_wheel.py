@@ -58,6 +58,7 @@ def test_the_demo_plays_its_night_and_leaves_nothing(environment, tmp_path):
     assert "stopped" in table and "backup-1" in table and "[2] Port the parser" in table, output
     assert "Telling the model to change course" in output and "Stopped, because 8 steps in a row" in output, output
     assert "unfinished" in table and "2 open to-dos" in table, output
+    assert "verified" in table and "sent back: round 1 of 5" in output, output
     assert "Traceback" not in output
 
 

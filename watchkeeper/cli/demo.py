@@ -64,9 +64,9 @@ class _Demo(NamedTuple):
 
 async def _run(demo: _Demo) -> None:
     click.echo(
-        f"Starting real {written(demo.host)} with a scripted model. Six tasks will meet a rate limit, an outage,"
+        f"Starting real {written(demo.host)} with a scripted model. Seven tasks will meet a rate limit, an outage,"
     )
-    click.echo('an empty balance, a loop, a false "done" and a full context.\n')
+    click.echo('an empty balance, a loop, a false "done" with and without --until, and a full context.\n')
     async with open_service(demo.home, port=0, host=demo.host, workspace=demo.workspace, environ={}) as service:
         with anyio.CancelScope() as until_signal:
             end_on_signals(service, until_signal)

@@ -1,4 +1,4 @@
-"""The demo's night: six tasks, each of which meets one kind of trouble."""
+"""The demo's night: seven tasks, each of which meets one kind of trouble."""
 
 import threading
 from pathlib import Path
@@ -6,7 +6,7 @@ from pathlib import Path
 import anyio
 
 from actors.supervisor import Supervisor
-from machines.events.inputs import NoteWritten
+from machines.events.inputs import CheckSet, NoteWritten
 from machines.session.owed import owed
 from machines.vocabulary import OUR_PREFIX
 from watchkeeper.demo.model import Reply, ScriptedModel, bash, todos
@@ -19,6 +19,8 @@ _OUTAGE = "Upgrade the test suite"
 _BROKE = "Translate the manual"
 _CIRCLING = "Fix the login test"
 _BOASTFUL = "Add rate limits to the API"
+_MISTAKEN = "Store all dates in UTC"
+_CHECK = "grep -q UTC dates.py"
 
 _SUMMARY = """Goal: port the parser to the new AST, leaving legacy/ alone.
 Done: the lexer and the expression grammar; their tests pass.
@@ -52,14 +54,22 @@ async def play(supervisor: Supervisor, host: str, model: ScriptedModel, workspac
         Reply("All done! The API is rate limited."),
         marker=_BOASTFUL,
     )
+    model.script(
+        Reply("Done, and the check passes.", delay_s=1),
+        bash("echo 'from datetime import UTC' > dates.py", "Use UTC"),
+        Reply("It did not pass. Now it does."),
+        marker=_MISTAKEN,
+    )
 
     def is_at_rest(session: str) -> bool:
         state = supervisor.state(supervisor.live_end(session))
         return state is not None and not (state.working or owed(state))
 
     sessions = []
-    for task in (_THROTTLED, _OUTAGE, _BROKE, _CIRCLING, _BOASTFUL, _LONG):
+    for task in (_THROTTLED, _OUTAGE, _BROKE, _CIRCLING, _BOASTFUL, _MISTAKEN, _LONG):
         sessions.append(await supervisor.start(task, str(workspace), host))
+        if task == _MISTAKEN:
+            await supervisor.command(sessions[-1], CheckSet(at=supervisor.now(), command=_CHECK))
         await anyio.sleep(1.5)  # a pace that a person can follow
     note = NoteWritten(at=supervisor.now(), note=f"{OUR_PREFIX}demo", text="Keep the old error messages.")
     await supervisor.command(sessions[-1], note)
