@@ -8,7 +8,7 @@ from actors.host import HostError, HostUnavailable
 from machines.outcome import shortfall
 from machines.state import State
 from watchkeeper.explain.outcomes import awaits_background, outcome_of
-from watchkeeper.explain.status import status_of
+from watchkeeper.explain.status import need_of
 from watchkeeper.roster import Roster
 
 Result = Literal["done", "unfinished", "needs-you", "cancelled"]
@@ -36,9 +36,9 @@ def result_of(state: State) -> Result | None:
         return "cancelled"
     if state.held and not state.stop:
         return None
-    needs_person = status_of(state, state.turn.at).needs_person
     if state.working and not state.imported:
-        return "needs-you" if needs_person and not needs_person.kind.endswith("-notes") else None
+        need = need_of(state)
+        return "needs-you" if need and not need.kind.endswith("-notes") else None
     if shortfall(state) == "check-owed":
         return "needs-you" if state.paused else None
     return None if awaits_background(state) else _RESULTS.get(outcome_of(state), "needs-you")

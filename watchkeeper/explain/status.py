@@ -108,7 +108,7 @@ def status_of(state: State, now: int, say: Say = ENGLISH) -> Status:
         waiting_notes=sum(note.status in ON_ITS_WAY for note in state.chain.notes),
         check=check_status(state.chain.check),
         next_action=None if state.imported else next_action(state, partial(_when, now, say), say),
-        needs_person=None if state.imported else _need(state, say),
+        needs_person=None if state.imported else need_of(state, say),
         requests=open_in(state),
     )
 
@@ -181,7 +181,7 @@ def next_action(state: State, when_is: Callable[[int], str], say: Say) -> NextAc
     return None
 
 
-def _need(state: State, say: Say) -> Need | None:
+def need_of(state: State, say: Say = ENGLISH) -> Need | None:
     if state.stop and not state.working:
         text = say(
             "stopped, because {reason}. {advice}",
