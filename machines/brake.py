@@ -6,6 +6,7 @@ from machines.chain import Loop
 from machines.events import decisions as d
 from machines.events import inputs as i
 from machines.folding import Folds, in_chain, in_meter
+from machines.outcome import in_work
 from machines.state import State
 from machines.turn import Open
 
@@ -60,6 +61,8 @@ def _step_asked(state: State, asked: i.StepAsked) -> State:
     loop, digest = state.chain.loop, asked.digest
     if loop.background and not asked.background:  # what it may have waited for is over, so it gets a fresh look
         loop = Loop()
+    if asked.waited or digest not in (None, *state.chain.work.stuck_on):
+        state = in_work(state, stuck_on=())
     recent, repeats, probation = loop.recent, loop.repeats, loop.probation
     if asked.waited:
         repeats = 0
@@ -79,7 +82,9 @@ def _step_asked(state: State, asked: i.StepAsked) -> State:
 
 
 @FOLDS.on(d.Redirected)
-def _redirected(state: State, _: d.Redirected) -> State:
+def _redirected(state: State, redirected: d.Redirected) -> State:
+    if redirected.reason == "loop" and not may_be_waiting(state):
+        state = in_work(state, stuck_on=state.chain.loop.recent)
     return _in_loop(state, repeats=0, idle_rounds=0, probation=_NEW_STEPS_TO_RECOVER)
 
 

@@ -12,10 +12,18 @@ from machines.state import State
 from machines.work import Running, Work
 
 Shortfall = Literal[
-    "turn-cut", "goal-blocked", "question-expired", "goal-spent", "goal-idle", "open-todos", "check-owed", "check-fails"
+    "turn-cut",
+    "goal-blocked",
+    "question-expired",
+    "goal-spent",
+    "goal-idle",
+    "open-todos",
+    "stuck",
+    "check-owed",
+    "check-fails",
 ]
 BLOCKING: tuple[Shortfall, ...] = ("goal-blocked", "question-expired")
-RESUMABLE: tuple[Shortfall, ...] = ("turn-cut", "goal-idle", "open-todos", "check-fails")
+RESUMABLE: tuple[Shortfall, ...] = ("turn-cut", "goal-idle", "open-todos", "stuck", "check-fails")
 
 FOLDS = Folds()
 
@@ -37,9 +45,8 @@ def shortfall(state: State) -> Shortfall | None:
     check = state.chain.check
     if state.chain.wants_check:  # only a pause or a catch-up leaves it so
         return "check-owed"
-    if check.verified:
-        return "open-todos" if check.keep_going and work.open_todos else None
-    return "check-fails" if check.command else found
+    # A pass makes up for nothing that is left undone: tests often pass before the work has begun.
+    return "check-fails" if check.command and not check.verified else found
 
 
 def left_undone(work: Work) -> Shortfall | None:
@@ -51,7 +58,9 @@ def left_undone(work: Work) -> Shortfall | None:
         return "goal-spent"
     if work.goal == "active":
         return "goal-idle"
-    return "open-todos" if work.open_todos and work.goal != "paused" else None
+    if work.goal == "paused":
+        return None
+    return "open-todos" if work.open_todos else "stuck" if work.stuck_on else None
 
 
 def is_news(state: State) -> bool:
@@ -81,7 +90,7 @@ def round_deadline(state: State) -> int | None:
     return since + round(state.policy.recovery.stall_after_s * 1000) if due else None
 
 
-def _in_work(state: State, **changes: Any) -> State:
+def in_work(state: State, **changes: Any) -> State:
     work = replace(state.chain.work, **changes)
     return state if work == state.chain.work else in_chain(state, work=work)
 
@@ -91,14 +100,14 @@ def outdated(state: State, **changes: Any) -> State:
     if state.chain.work.told:
         kept = (each for each in state.pending if not isinstance(each, Notice | Alert) or each.about != "outcome")
         state = replace(state, pending=tuple(kept))
-    return _in_work(state, told=False, **changes)
+    return in_work(state, told=False, **changes)
 
 
 @FOLDS.on(i.TodosWritten)
 def _todos_written(state: State, todos: i.TodosWritten) -> State:
     work = state.chain.work
     same = todos.open == work.open_todos
-    return (_in_work if same else outdated)(state, open_todos=todos.open, next_todo=todos.next)
+    return (in_work if same else outdated)(state, open_todos=todos.open, next_todo=todos.next)
 
 
 @FOLDS.on(i.GoalChanged)
@@ -132,7 +141,7 @@ def _new_task(state: State, cause: i.TurnStarted | i.TaskGiven | i.Arrived) -> S
     theirs = cause.arrival if isinstance(cause, i.Arrived) else cause
     if not (isinstance(theirs, i.TaskGiven) or theirs.by_person):
         return state
-    return outdated(state, open_todos=0, next_todo="", goal="over", goal_reason="", question_expired=False)
+    return outdated(state, open_todos=0, next_todo="", goal="over", goal_reason="", question_expired=False, stuck_on=())
 
 
 @FOLDS.on(i.TurnEnded, i.Rejoined)
@@ -141,11 +150,11 @@ def _left_running(state: State, seen: i.TurnEnded | i.Rejoined) -> State:
     if state.phase == "handed-off":
         return state
     known = work.running.jobs if now.process == work.running.process else ()
-    awaited = {job: seen.at for job in now.jobs if job not in known}
+    awaited = {job: seen.at for job in now.jobs if job not in (*known, *now.servers)}
     awaited |= {job: since for job, since in work.awaited_jobs.items() if job in known and job in now.jobs}
     anything = now.jobs or now.subagents or now.goal_armed
     goal = "active" if now.goal_armed else work.goal
-    return _in_work(state, running=now if anything else Running(), awaited_jobs=awaited, goal=goal)
+    return in_work(state, running=now if anything else Running(), awaited_jobs=awaited, goal=goal)
 
 
 @FOLDS.on(d.WaitGivenUp)
@@ -153,26 +162,26 @@ def _wait_given_up(state: State, given_up: d.WaitGivenUp) -> State:
     work = state.chain.work
     awaited = {job: since for job, since in work.awaited_jobs.items() if job not in given_up.jobs}
     if given_up.goal:
-        state = _in_work(state, running=replace(work.running, goal_armed=False))
-    return _in_work(state, awaited_jobs=awaited)
+        state = in_work(state, running=replace(work.running, goal_armed=False))
+    return in_work(state, awaited_jobs=awaited)
 
 
 @FOLDS.on(d.BackgroundLost)
 def _lost(state: State, lost: d.BackgroundLost) -> State:
-    return _in_work(state, lost=Running(jobs=lost.jobs, subagents=lost.subagents))
+    return in_work(state, lost=Running(jobs=lost.jobs, subagents=lost.subagents))
 
 
 @FOLDS.on(i.StepFinished)
 def _heard(state: State, _: i.StepFinished) -> State:
     lost = state.chain.work.lost
-    return _in_work(state, lost=Running()) if lost.jobs or lost.subagents else state
+    return in_work(state, lost=Running()) if lost.jobs or lost.subagents else state
 
 
 @FOLDS.on(d.Notified)
 def _told(state: State, news: d.Notified) -> State:
     if news.about == "end":
-        return _in_work(state, end_to_tell=False)
-    return _in_work(state, told=True) if news.about == "outcome" else state
+        return in_work(state, end_to_tell=False)
+    return in_work(state, told=True) if news.about == "outcome" else state
 
 
 @FOLDS.on(i.TurnStarted, i.PolicyAdopted)
@@ -180,9 +189,9 @@ def _end_awaited(state: State, event: i.TurnStarted | i.PolicyAdopted) -> State:
     """Turning the alert on reaches the work that is under way, and none that is over."""
     if isinstance(event, i.PolicyAdopted):
         under_way = state.working or state.waits_for_background or state.chain.work.end_to_tell
-        return _in_work(state, end_to_tell=event.policy.alerts.on_end and under_way)
+        return in_work(state, end_to_tell=event.policy.alerts.on_end and under_way)
     kept = tuple(each for each in state.pending if not (isinstance(each, Alert) and each.about == "end"))
-    return _in_work(replace(state, pending=kept), end_to_tell=state.policy.alerts.on_end)
+    return in_work(replace(state, pending=kept), end_to_tell=state.policy.alerts.on_end)
 
 
 @FOLDS.on(d.HandedOff)

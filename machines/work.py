@@ -12,6 +12,7 @@ class Running(Value):
     """What goes on in the host between a chain's turns, and will wake it."""
 
     jobs: tuple[str, ...] = ()
+    servers: tuple[str, ...] = ()  # those of the jobs that are not meant to end
     subagents: tuple[str, ...] = ()
     goal_armed: bool = False
     process: str = ""  # tells one life of the host from the next; all this dies with it
@@ -31,6 +32,7 @@ class Work(Value):
     goal_reason: Text = ""
     goal_at: int = 0  # when it last changed
     question_expired: bool = False
+    stuck_on: tuple[int, ...] = ()  # the digests of the steps before a redirect, until the model tries another
     told: bool = False  # the person has had news of the above as it stands
     end_to_tell: bool = False  # they want an alert when the work under way is done
 

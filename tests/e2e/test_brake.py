@@ -49,6 +49,13 @@ def test_a_failing_command_gets_one_redirect_and_then_a_stop_across_a_restart(pr
     product.turn_ends(session, 3)
     assert product.rests(session).phase == "idle"
     assert len(product.events(session, Redirected)) == 1
+    ran = product.cli("wait", session, check=False)
+    assert ran.returncode == 3 and "ended without trying anything else" in ran.stderr
+    assert "ended without trying anything else" in product.cli("why", session).stdout
+
+    product.model.script(bash("echo passed"), Reply("Mended."))
+    product.api("POST", f"/api/sessions/{session}/resume")
+    assert product.api("GET", f"/api/sessions/{session}/wait").json()["outcome"] == "finished"
 
 
 def test_a_cycle_is_followed_through_a_handoff(product):

@@ -13,7 +13,7 @@ from machines.events import inputs as i
 from tests.e2e.product import QUICK, Product
 from tests.e2e.scenes import FULL, last_request, note, summary
 from tests.lab import until
-from watchkeeper.demo.script import Reply, bash, todos
+from watchkeeper.demo.script import Reply, ToolCall, bash, todos
 
 pytestmark = pytest.mark.dsh
 
@@ -220,6 +220,15 @@ def test_a_timeout_kills_the_process_group_and_counts_as_a_failure(product, proj
     assert (row["result"], row["check"]["result"]) == ("unfinished", "timed-out")
     assert "It timed out" in last_request(product, session).user_text
     dies(runs(project, 2))
+
+
+def test_a_dev_server_is_left_running_and_does_not_delay_the_check(product, project):
+    (project / "vite").write_text("#!/bin/sh\nexec sleep 600\n")
+    (project / "vite").chmod(0o700)
+    serve = ToolCall("bash", {"command": "./vite --port 5173 2>&1", "description": "Serve", "run_in_background": True})
+    session = start(product, project, Reply(tools=[serve]), DONE, until="true")
+    assert waited(product, session, timeout_ms=60_000)["outcome"] == "verified"
+    assert product.events(session, i.TurnEnded)[0].running.servers
 
 
 def test_a_spent_budget_allows_the_check_and_no_round(product, project):

@@ -25,6 +25,7 @@ _SHORTFALLS = {
     "question-expired": N_("its question expired unanswered; you can still answer it"),
     "goal-spent": N_("its goal ran out of rounds; send it a message or a new goal in {host}"),
     "goal-idle": N_("its goal is not complete, and no further round is coming"),
+    "stuck": N_("it went round in circles, and then ended without trying anything else"),
     "check-owed": N_("its check has yet to run"),
 }
 _GOAL_PHASES = {

@@ -15,6 +15,7 @@ from machines.events.inputs import SessionSeen, StepAsked, TurnEnded, TurnFailed
 from machines.failures.classes import Failure
 from machines.policy.settings import Recovery, Rule
 from machines.vocabulary import EXCERPT, Attachment, Event, Text
+from machines.work import Work
 from watchkeeper.privacy.masking import Known, mask
 
 # An editor may have trimmed the space after the mark.
@@ -119,11 +120,17 @@ def _without_answer(event: Event) -> Event:
 
 def _digests_numbered(numbers: dict[int, int], value: Struct) -> dict[str, Any]:
     """A digest would confirm a guess at a call or its result. `decide` asks only which of them are equal."""
+
+    def number(digest: int) -> int:
+        return numbers.setdefault(digest, len(numbers))
+
     match value:
         case StepAsked(digest=int(digest)):
-            return {"digest": numbers.setdefault(digest, len(numbers))}
+            return {"digest": number(digest)}
         case Loop(recent=recent):
-            return {"recent": tuple(numbers.setdefault(digest, len(numbers)) for digest in recent)}
+            return {"recent": tuple(map(number, recent))}
+        case Work(stuck_on=stuck_on):
+            return {"stuck_on": tuple(map(number, stuck_on))}
     return {}
 
 

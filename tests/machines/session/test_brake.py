@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from machines.events import decisions as d
 from machines.events import inputs as i
+from machines.outcome import shortfall
 from machines.policy.settings import Brake
 from machines.session.owed import wake_time
 from machines.work import Running
@@ -96,6 +97,32 @@ def test_it_holds_across_a_crash_of_the_host():
     story.fail(code="INTERRUPTED")
     story.resumed()
     assert (steps_until_held(story, cycle([1])), story.state.stop.reason) == (3, "loop")
+
+
+@pytest.mark.parametrize(
+    ("then", "signals", "left"),
+    [([], {}, "stuck"), ([1, 1], {}, "stuck"), ([2], {}, None), ([1], {"waited": True}, None)],
+)
+def test_a_model_that_ends_after_a_redirect_is_done_only_if_it_tried_something_else(then, signals, left):
+    story = redirected()
+    steps_until_held(story, then, **signals)
+    story.end()
+    assert (shortfall(story.state), alerts(story)) == (left, ["outcome"] if left else [])
+
+
+def test_a_model_that_was_redirected_to_wait_for_its_job_is_done_when_that_reports():
+    story = running()
+    steps_until_held(story, cycle([1]), beside=JOB)
+    story.resumed()
+    story.tell(i.TurnEnded, turn=story.state.turn.number, outcome="completed", running=JOB)
+    story.begin().step().end()
+    assert (shortfall(story.state), alerts(story)) == (None, [])
+
+
+def test_a_loop_beside_a_known_server_is_stopped_at_once():
+    story = redirected()
+    steps_until_held(story, cycle([1]), beside=replace(JOB, servers=JOB.jobs))
+    assert (story.state.stop.reason, alerts(story)) == ("loop", ["stop"])
 
 
 def set_aside(beside=JOB, **signals):

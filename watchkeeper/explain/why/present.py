@@ -23,6 +23,7 @@ _EVIDENCE: dict[str, tuple[type[Event], ...]] = {
     "check-owed": (i.TurnEnded, i.CheckSet),
     "check-fails": (i.Checked, i.EffectFailed),
     "open-todos": (i.TodosWritten,),
+    "stuck": (d.Redirected,),
     **dict.fromkeys(("goal-blocked", "goal-spent", "goal-idle"), (i.GoalChanged,)),
 }
 

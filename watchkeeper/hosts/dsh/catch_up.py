@@ -12,11 +12,11 @@ from machines.events.inputs import (
     TurnFailed,
     TurnStarted,
 )
-from machines.work import Running
-from watchkeeper.hosts.dsh.events import SessionEvent
+from watchkeeper.hosts.dsh.events import Json, SessionEvent
 from watchkeeper.hosts.dsh.requests import Asked
 from watchkeeper.hosts.dsh.translate import Cursor, Translator
 from watchkeeper.hosts.dsh.usage import Call
+from watchkeeper.hosts.dsh.work import left_running
 from watchkeeper.hosts.link import Wire
 from watchkeeper.hosts.requests import id_for
 
@@ -35,7 +35,7 @@ class Past(Wire, frozen=True):
     predecessor: str | None = None
     unwatched: bool = False  # its last turn is news, whatever the clock said
     successor: str | None = None
-    running: Running = Running()
+    running: Json = {}  # noqa: RUF012
     calls: tuple[Call, ...] = ()
     requests: tuple[Asked, ...] = ()
 
@@ -89,7 +89,7 @@ def _rejoined(translator: Translator, past: Past, now: int) -> Rejoined:
         requests=tuple(id_for(each.key) for each in past.requests),
         ending=translator.ending,
         successor=past.successor,
-        running=past.running,
+        running=left_running(past.running),
     )
 
 

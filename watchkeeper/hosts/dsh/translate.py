@@ -29,7 +29,6 @@ from machines.events.inputs import (
 from machines.failures.classes import Failure
 from machines.titles import title_of
 from machines.vocabulary import OUR_PREFIX, Ending, Wait
-from machines.work import Running
 from watchkeeper.hosts.dsh import work
 from watchkeeper.hosts.dsh.error_codes import failure_of
 from watchkeeper.hosts.dsh.events import PERSON_SOURCES, QUESTION_TOOLS, UNKNOWN_SHAPE, Json, SessionEvent
@@ -234,7 +233,7 @@ class Translator:
         self.turn, self.turn_open = turn, False
         self._waits.clear()
         self._unknown_outcomes.clear()
-        running = msgspec.convert(data.get("running", {}), Running)
+        running = work.left_running(data.get("running", {}))
         if reason["kind"] != "completed":  # DSH is about to disarm the goal
             running = replace(running, goal_armed=False)
         match reason:

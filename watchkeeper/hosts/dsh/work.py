@@ -1,10 +1,12 @@
-"""What DSH's events say of the work that is left: to-dos, the goal, and a question that nobody answered."""
+"""What DSH's events say of the work that is left: to-dos, the goal, what runs on, and an unanswered question."""
 
 import msgspec
+from msgspec.structs import replace
 
 from machines.events.inputs import GoalChanged, TodosWritten
-from machines.work import GoalPhase
+from machines.work import GoalPhase, Running
 from watchkeeper.hosts.dsh.events import Json
+from watchkeeper.hosts.servers import is_server
 
 _PHASES: dict[str, GoalPhase] = {"active": "active", "paused": "paused", "blocked": "blocked"}
 
@@ -21,6 +23,12 @@ def goal_changed(data: Json, at: int) -> GoalChanged:
         return GoalChanged(at=at, phase="spent")
     reason = msgspec.convert(why.get("message", ""), str)
     return GoalChanged(at=at, phase=_PHASES.get(goal.get("phase", ""), "over"), reason=reason)
+
+
+def left_running(data: Json) -> Running:
+    commands = msgspec.convert(data.get("commands", {}), dict[str, str])
+    servers = tuple(job for job, command in commands.items() if is_server(command))
+    return replace(msgspec.convert(data, Running), servers=servers)
 
 
 def text_of(result: Json) -> str:

@@ -38,10 +38,12 @@ const PROCESS = `${process.pid}-${Math.round(performance.timeOrigin)}`
 export function running(dsh, id, earlier) {
   const owners = [id, ...earlier]
   const jobs = owners.flatMap((each) => dsh.jobs?.list(each).filter(({ owner }) => owner === each) ?? [])
+  const live = jobs.filter(({ status }) => status === 'running')
   const children = [...(dsh.subagents?.manager?.resident?.values() ?? [])]
   const agent = dsh.agents.get(id)
   return {
-    jobs: jobs.filter(({ status }) => status === 'running').map((job) => job.id),
+    jobs: live.map((job) => job.id),
+    commands: Object.fromEntries(live.map((job) => [job.id, job.label])),
     subagents: children.filter(({ parent }) => owners.includes(parent.id)).map(({ childId }) => childId),
     goal_armed: Boolean(agent) && dsh.goals?.get(agent)?.activation === 'armed',
     process: PROCESS,
