@@ -21,6 +21,7 @@ class Home:
         self.attachments = self.root / "attachments"
         self.transcripts = self.root / "transcripts"
         self.baselines = self.root / "baselines"
+        self.scratch = self.root / "scratch"
         self.spending = self.root / "spending"  # the plugin's
         self.endpoint = self.root / "endpoint.json"
         self.passes = self.root / "passes"

@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import shutil
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
 from importlib.metadata import version
@@ -112,6 +113,7 @@ async def open_service(
     config = load_config(home.create().config, environ)
     last = Endpoint.read(home)
     with Log(home.log_db) as log, server.listen(port, last.port if last else None) as listener:
+        shutil.rmtree(home.scratch, ignore_errors=True)  # what a crash left
         # The token stays the same from run to run, for scripts that read, and since a browser's cookie is named by it.
         token = last.token if last else secrets.token_urlsafe(32)
         endpoint = Endpoint(port=listener.getsockname()[1], pid=os.getpid(), token=token)

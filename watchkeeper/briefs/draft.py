@@ -19,6 +19,7 @@ from watchkeeper.briefs.changes import Workspace
 from watchkeeper.briefs.history import History, PersonSaid, ToolRan
 from watchkeeper.briefs.saved import Saved
 from watchkeeper.briefs.workspace import read_workspace
+from watchkeeper.home import Home
 from watchkeeper.privacy.masking import Known, mask, replace_secrets
 from watchkeeper.privacy.scrubbing import rewritten
 
@@ -106,7 +107,7 @@ class Draft:
         return replace(history, entries=entries, directory=withheld(history.directory, history.session))
 
 
-def workspace_of(histories: Sequence[History], leave_out: Sequence[Path]) -> Workspace | None:
+def workspace_of(histories: Sequence[History], home: Home) -> Workspace | None:
     """As it is now, against the chain's start. None if the directory is not on this machine."""
     entries = [entry for history in histories for entry in history.entries]
     last = histories[-1]
@@ -116,7 +117,7 @@ def workspace_of(histories: Sequence[History], leave_out: Sequence[Path]) -> Wor
         return None
     tools = (entry for entry in entries if isinstance(entry, ToolRan))
     seen = {Path(path) for tool in tools for path in (*tool.read, *tool.created, *tool.changed)}
-    return read_workspace(top, entries[0].at, leave_out=leave_out, seen=seen)
+    return read_workspace(top, entries[0].at, home, seen)
 
 
 def preview_order(state: State, direction: str = "") -> WriteBrief:

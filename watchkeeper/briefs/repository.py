@@ -2,7 +2,8 @@
 
 A sandboxed agent can write `.git/config`, where many keys name a program to run. So the real repository is asked only
 for names and settings. Whatever reads files or objects runs in a scratch repository that borrows its objects, has a
-copy of its index, and has no configuration but the few plain settings below.
+copy of its index, and has no configuration but the few plain settings below. That one is in our home, since the agent
+can write in the temporary directory too.
 """
 
 import os
@@ -17,6 +18,8 @@ from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from msgspec import Struct
+
+from watchkeeper.home import Home
 
 _PLAIN_SETTINGS = (
     r"^core\.(autocrlf|eol|filemode|symlinks|ignorecase|precomposeunicode|trustctime|checkstat|excludesfile|longpaths)$"
@@ -66,8 +69,8 @@ class Row(NamedTuple):
 class Repository:
     """The repository around a directory. Raises one of `GIT_FAILED` if there is none, no git, or no time left."""
 
-    def __init__(self, directory: Path, deadline: float) -> None:
-        self._directory, self._deadline = directory, deadline
+    def __init__(self, directory: Path, home: Home, deadline: float) -> None:
+        self._directory, self._home, self._deadline = directory, home, deadline
         self._environ = {k: v for k, v in os.environ.items() if not k.startswith("GIT_") or k in _INHERITED}
         self._environ |= {"GIT_OPTIONAL_LOCKS": "0", "GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": "none"}
         self._top, self._own, self._shared = (
@@ -101,9 +104,7 @@ class Repository:
             listed = git("status", "--porcelain", "-unormal", "--ignored=matching", *_COMPARING, "--", ".")
         return any(line[:2] == "!!" and self._directory.is_relative_to(self._top / line[3:]) for line in listed)
 
-    def snapshot(
-        self, stores: Sequence[Path], *, leave_out: Path, is_touched: Callable[[Path], bool], undo_to: int | None = None
-    ) -> str:
+    def snapshot(self, stores: Sequence[Path], is_touched: Callable[[Path], bool], undo_to: int | None = None) -> str:
         """The id of a tree of the files as they are, but for those ignored. What is new goes to the first of `stores`.
 
         A file that is not copied is binary, and differs from one snapshot to the next. With `undo_to`, a time, the
@@ -112,7 +113,8 @@ class Repository:
         with self._scratch(stores) as git:
             # `git add` would look into submodules.
             status = git("status", "--porcelain", "-uall", *_COMPARING, "--", ".")
-            codes = {line[3:]: line[:2] for line in status if not (self._top / line[3:]).is_relative_to(leave_out)}
+            home = self._home.root
+            codes = {line[3:]: line[:2] for line in status if not (self._top / line[3:]).is_relative_to(home)}
             if len(codes) > _MOST_UNCOMMITTED:
                 raise OSError(f"{self._directory} has too many files that are neither committed nor ignored.")
             sizes = {name: _size(self._top / name) for name in codes}
@@ -160,7 +162,9 @@ class Repository:
 
     @contextmanager
     def _scratch(self, stores: Sequence[Path] = ()) -> Iterator[_Git]:
-        with tempfile.TemporaryDirectory(prefix="watchkeeper-git-") as scratch:
+        for directory in (self._home.root, self._home.scratch):  # `parents` would not get the mode
+            directory.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=self._home.scratch) as scratch:
             environ = self._stand_in(Path(scratch))
             if stores:
                 own, *borrowed = *stores, environ["GIT_OBJECT_DIRECTORY"]

@@ -11,6 +11,7 @@ from subprocess import TimeoutExpired
 
 from watchkeeper.briefs.changes import Change, ChangedFile, Uncommitted, Workspace
 from watchkeeper.briefs.repository import GIT_FAILED, Comparison, Repository
+from watchkeeper.home import Home
 
 MOST_FILES = 2000
 _MOST_DIFFERING = 20_000
@@ -25,19 +26,17 @@ _SIGNS_OF_GENERATED = ("pyvenv.cfg", "CACHEDIR.TAG", "CMakeCache.txt", "conda-me
 _BY_LETTER: dict[str, Change] = {"A": "added", "D": "deleted"}
 
 
-def read_workspace(
-    directory: Path, since: int, *, leave_out: Iterable[Path] = (), seen: Iterable[Path] = ()
-) -> Workspace:
+def read_workspace(directory: Path, since: int, home: Home, seen: Iterable[Path] = ()) -> Workspace:
     """What has happened in `directory` since `since` (ms). It blocks, for some seven seconds at most.
 
-    `leave_out` are directories such as watchkeeper's and the host's homes. `seen` are files known to have existed, such
-    as those that the agent read or wrote: outside git, nothing else can name a file that is gone.
+    Our `home` is left out. `seen` are files known to have existed, such as those that the agent read or wrote: outside
+    git, nothing else can name a file that is gone.
     """
     directory = Path(os.path.realpath(directory))
-    homes = {home for home in (Path(os.path.realpath(path)) for path in leave_out) if directory in home.parents}
+    homes = {home.root} if directory in home.root.parents else set()
     repository, git, cut_short = None, None, False
     try:
-        repository = Repository(directory, time.monotonic() + _GIT_S)
+        repository = Repository(directory, home, time.monotonic() + _GIT_S)
         git = repository.compare(since)
     except GIT_FAILED as error:
         cut_short = repository is not None or isinstance(error, TimeoutExpired)

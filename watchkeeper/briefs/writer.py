@@ -27,6 +27,7 @@ from watchkeeper.briefs.assembly.summary import REPLY_TOKENS, flaw_in, instructi
 from watchkeeper.briefs.draft import Draft, preview_order, workspace_of
 from watchkeeper.briefs.history import History, PersonSaid, Takeover
 from watchkeeper.briefs.source import UNFINISHED, ModelCallFailed, Source
+from watchkeeper.home import Home
 from watchkeeper.privacy.secrets import SecretStore
 
 T = TypeVar("T")
@@ -97,7 +98,7 @@ class Writer:
         transcripts, drafts = self._store.directory, []
 
         def draft() -> None:
-            workspace, known = workspace_of(histories, [transcripts.parent]), self._store.of(state.root).known
+            workspace, known = workspace_of(histories, Home(transcripts.parent)), self._store.of(state.root).known
             drafts.append(
                 Draft(state, order, histories, workspace, budget=budget, known=known, transcripts=transcripts)
             )

@@ -36,8 +36,8 @@ class Baseline(Struct):
     def take(self, home: Home) -> None:
         self.save(home)  # first, so that no copy of a file is ever there without its owner's name
         with suppress(*GIT_FAILED):
-            if repository := self._repository():
-                self.tree = self._snapshot(repository, [self._store(home)], home, undo_to=self.since)
+            if repository := self._repository(home):
+                self.tree = repository.snapshot([self._store(home)], self._is_touched, undo_to=self.since)
                 self.save(home)
 
     def save(self, home: Home) -> None:
@@ -50,10 +50,10 @@ class Baseline(Struct):
         """From then to now. Of a file that was touched after `until`, nothing tells who changed what."""
         stores = [self._store(home) / "now", self._store(home)]
         try:
-            if not (repository := self._repository()):
+            if not (repository := self._repository(home)):
                 return Difference(in_git=False)
-            before = self.tree or self._snapshot(repository, stores, home, undo_to=self.since)
-            rows = repository.lines_changed(stores, before, self._snapshot(repository, stores, home))
+            before = self.tree or repository.snapshot(stores, self._is_touched, undo_to=self.since)
+            rows = repository.lines_changed(stores, before, repository.snapshot(stores, self._is_touched))
             changed = list(filter(self._is_change, rows))
         except GIT_FAILED:
             return Difference(partial=True)
@@ -72,15 +72,12 @@ class Baseline(Struct):
     def _store(self, home: Home) -> Path:
         return home.baselines / quote(self.root, safe="")
 
-    def _repository(self) -> Repository | None:
+    def _repository(self, home: Home) -> Repository | None:
         directory = Path(os.path.realpath(self.directory))
         if not any(os.path.lexists(each / ".git") for each in (directory, *directory.parents)):
             return None
-        repository = Repository(directory, time.monotonic() + _GIT_S)
+        repository = Repository(directory, home, time.monotonic() + _GIT_S)
         return None if repository.ignores_directory() else repository
-
-    def _snapshot(self, repository: Repository, stores: list[Path], home: Home, undo_to: int | None = None) -> str:
-        return repository.snapshot(stores, leave_out=home.root, is_touched=self._is_touched, undo_to=undo_to)
 
     def _is_touched(self, path: Path) -> bool:
         return last_touched(path) >= self.since

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from watchkeeper.briefs.workspace import read_workspace
+from watchkeeper.home import Home
 
 _DIGEST_BYTES = 4
 _LARGEST_READ = 4 << 20
@@ -28,7 +29,7 @@ def read_tree(directory: Path, since: int, home: Path) -> Tree:
     """Against how it was at `since` (ms). It blocks. What git ignores does not count, and nor does our own `home`."""
     if not (directory.is_absolute() and os.path.isdir(directory)):  # noqa: PTH112 - this never raises
         return Tree()
-    workspace = read_workspace(directory, since, leave_out=[home])
+    workspace = read_workspace(directory, since, Home(home))
     ignored = "written" if workspace.in_git and not workspace.cut_short else None
     paths = sorted(file.path for file in workspace.files if file.change != ignored)
     tests = tuple(filter(_TEST_FILE.search, paths))

@@ -89,7 +89,7 @@ def _text(state: State, pasts: Sequence[Past], home: Home, transcripts: Path | N
         state,
         preview_order(state),
         histories,
-        workspace_of(histories, [home.root]),
+        workspace_of(histories, home),
         budget=budget_for(state.policy.handoff, state.meter.model, capacity, state.meter.fixed_tokens),
         known=known_in(home, state.root),
         transcripts=transcripts,

@@ -10,6 +10,7 @@ import pytest
 
 from watchkeeper.briefs import workspace
 from watchkeeper.briefs.workspace import MOST_FILES, Workspace, read_workspace
+from watchkeeper.home import Home
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="the scenes are shell scripts")
 
@@ -35,8 +36,8 @@ class Project:
             ticks.add((self.root / "clock").stat().st_ctime_ns // 1_000_000)
         self.since = max(ticks)
 
-    def read(self, below: str = "", **options) -> Workspace:
-        return read_workspace(self.path / below, self.since, **options)
+    def read(self, below: str = "", home: str = "wk", **options) -> Workspace:
+        return read_workspace(self.path / below, self.since, Home(self.root / home), **options)
 
 
 def changes(found: Workspace) -> dict[str, str]:
@@ -159,10 +160,10 @@ def test_odd_names(project, before):
 
 
 @pytest.mark.parametrize("before", [FILES, REPOSITORY])
-def test_homes_are_left_out_and_generated_directories_are_one_line(project, before):
+def test_our_home_is_left_out_and_generated_directories_are_one_line(project, before):
     project.begin(f"{before}; mkdir -p node_modules/a env/lib untouched/node_modules/b; touch env/pyvenv.cfg")
     project.run("mkdir wk src/__pycache__; touch wk/log.db node_modules/a/x.js env/lib/y.py src/__pycache__/z.pyc")
-    found = project.read(leave_out=[project.path / "wk", project.root])
+    found = project.read(home="project/wk")
     assert set(changes(found)) == {"node_modules/", "env/"}
     assert "wk/" not in uncommitted(found)
 
@@ -190,6 +191,14 @@ def test_git_that_hangs_or_fails_leaves_the_times_of_the_files(project, monkeypa
 
 def test_a_directory_that_is_gone(project):
     assert project.read("nowhere").files == ()
+
+
+def test_git_reads_no_configuration_from_the_temporary_directory(project, monkeypatch):
+    project.begin(REPOSITORY)
+    places, run = set(), subprocess.run
+    monkeypatch.setattr("subprocess.run", lambda *a, **k: places.add(k["env"].get("GIT_DIR")) or run(*a, **k))
+    project.read()
+    assert {Path(place).parents[1] for place in places - {None}} == {project.root / "wk"}
 
 
 def test_nothing_is_changed_and_no_configured_program_runs(project, monkeypatch):
