@@ -27,6 +27,7 @@ class Check(Value):
     command: Text = ""
     keep_going: bool = False  # until no to-do is open
     since: int = 0
+    untracked_tests: tuple[Text, ...] = ()  # as of then
     last: Run | None = None
     refusal: Text = ""  # why the host would not run it, the last time
     open_todos: int = 0  # at the last run

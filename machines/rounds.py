@@ -58,7 +58,8 @@ def _in_check(state: State, **changes: Any) -> State:
 @FOLDS.on(i.CheckSet)
 def _set(state: State, wish: i.CheckSet) -> State:
     old = state.chain.check
-    new = Check(command=wish.command, keep_going=wish.keep_going, since=old.since or wish.at, rounds=old.rounds)
+    since, tests = old.since or wish.at, old.untracked_tests or wish.untracked_tests
+    new = Check(command=wish.command, keep_going=wish.keep_going, since=since, untracked_tests=tests, rounds=old.rounds)
     return in_chain(outcome.outdated(state), check=new if new.is_set else Check())
 
 

@@ -232,6 +232,7 @@ class CheckSet(Command, tag="check.set", kw_only=True):
 
     command: Text = ""
     keep_going: bool = False
+    untracked_tests: tuple[Text, ...] = ()  # the test files that git would not miss
 
 
 class HandoffAsked(Command, tag="handoff.asked", kw_only=True):

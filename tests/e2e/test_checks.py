@@ -108,6 +108,14 @@ def test_a_false_done_is_sent_back_with_the_output_as_data_until_it_is_verified(
     assert waited(product, session)["outcome"] == "unfinished"
 
 
+def test_a_test_that_was_deleted_is_named_though_git_never_knew_it(product, project):
+    (project / "test_hard.py").touch()
+    session = start(product, project, bash("rm test_hard.py"), DONE, until="true")
+    assert waited(product, session)["check"]["test_files"] == ["test_hard.py"]
+    change(product, session, command="true && true")
+    assert waited(product, session)["check"]["test_files"] == ["test_hard.py"]
+
+
 def test_it_gives_up_after_two_rounds_that_change_neither_the_tree_nor_the_failure(product, project):
     subprocess.run(["git", "init", "-q", project], check=True)
     command = "date +%N >> log; echo failed at $(date +%T) in 0.${RANDOM}s; exit 2"

@@ -33,7 +33,7 @@ def read_workspace(directory: Path, since: int, home: Home, seen: Iterable[Path]
     git, nothing else can name a file that is gone.
     """
     directory = Path(os.path.realpath(directory))
-    homes = {home.root} if directory in home.root.parents else set()
+    homes = _homes_in(directory, home)
     repository, git, cut_short = None, None, False
     try:
         repository = Repository(directory, home, time.monotonic() + _GIT_S)
@@ -77,6 +77,21 @@ def read_workspace(directory: Path, since: int, home: Home, seen: Iterable[Path]
         files=tuple(ChangedFile(_name(path, directory), changes[path]) for path in files[:MOST_FILES]),
         cut_short=cut_short or max(len(files), len(uncommitted)) >= MOST_FILES,
     )
+
+
+def untracked(directory: Path, home: Home) -> Iterator[str]:
+    """The files that git neither tracks nor ignores, nearest the top first. It blocks, as `read_workspace` does."""
+    directory, known = Path(os.path.realpath(directory)), Comparison()
+    with suppress(*GIT_FAILED):
+        known = Repository(directory, home, time.monotonic() + _GIT_S).compare(time.time_ns() // 1_000_000)
+    walk = _Walk(0, known, _homes_in(directory, home))
+    # A name that is not UTF-8 could not be found again by its readable form.
+    names = (path.relative_to(directory).as_posix() for path in walk.fresh(directory) if not walk.is_apart(path))
+    return (name for name in names if name == readable(name))
+
+
+def _homes_in(directory: Path, home: Home) -> set[Path]:
+    return {home.root} if directory in home.root.parents else set()
 
 
 class _Walk:

@@ -34,7 +34,8 @@ class Runner:
         self._store, self._now, self._aside = store, now, aside
 
     async def run(self, state: State, effect: RunCheck, host: Host) -> Checked:
-        look = partial(read_tree, Path(state.directory), effect.since, self._store.directory.parent)
+        home, tests = self._store.directory.parent, state.chain.check.untracked_tests
+        look = partial(read_tree, Path(state.directory), effect.since, home, tests)
         run, before = Run(), await self._aside(look)
         after = before
         if effect.command:

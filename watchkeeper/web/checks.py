@@ -1,5 +1,8 @@
 """The route behind `until`."""
 
+from pathlib import Path
+
+import anyio.to_thread
 from msgspec import UNSET, Struct, UnsetType
 from starlette.requests import Request
 from starlette.responses import Response
@@ -7,9 +10,10 @@ from starlette.routing import Route
 
 from machines.check import Check
 from machines.events.inputs import CheckSet
+from watchkeeper.checks.tree import untracked_tests
 from watchkeeper.errors import UserError
 from watchkeeper.explain.status import status_of
-from watchkeeper.web.context import body_of, json_response, session_to_act_on, supervisor_of
+from watchkeeper.web.context import body_of, home_of, json_response, session_to_act_on, supervisor_of
 
 _LONGEST_COMMAND = 4000
 
@@ -34,6 +38,13 @@ def usable(command: str | None) -> str:
     return command
 
 
+async def check_set(request: Request, directory: str, command: str, keep_going: bool) -> CheckSet:
+    tests: tuple[str, ...] = ()
+    if command:
+        tests = await anyio.to_thread.run_sync(untracked_tests, Path(directory), home_of(request).root)
+    return CheckSet(at=supervisor_of(request).now(), command=command, keep_going=keep_going, untracked_tests=tests)
+
+
 async def change(request: Request) -> Response:
     body, supervisor = await body_of(request, _Change), supervisor_of(request)
     if body == _Change():
@@ -41,8 +52,9 @@ async def change(request: Request) -> Response:
     session = await session_to_act_on(request)
     state = supervisor.state(supervisor.live_end(session))
     old = state.chain.check if state else Check()
-    wish = CheckSet(
-        at=supervisor.now(),
+    wish = await check_set(
+        request,
+        state.directory if state else "",
         command=old.command if body.command is UNSET else usable(body.command),
         keep_going=old.keep_going if body.keep_going is UNSET else body.keep_going,
     )

@@ -32,7 +32,7 @@ from watchkeeper.passes import Passes
 from watchkeeper.upkeep.forget import forget
 from watchkeeper.upkeep.health import Health, HostHealth
 from watchkeeper.web import catalog
-from watchkeeper.web.checks import usable
+from watchkeeper.web.checks import check_set, usable
 from watchkeeper.web.context import (
     about_host,
     await_host,
@@ -160,7 +160,7 @@ async def start(request: Request) -> Response:
     if body.goal:
         await host.set_goal(session, body.task)
     if until or body.keep_going:
-        await supervisor.command(session, i.CheckSet(at=supervisor.now(), command=until, keep_going=body.keep_going))
+        await supervisor.command(session, await check_set(request, body.directory, until, body.keep_going))
     task = i.TaskGiven(at=supervisor.now(), text=body.task, budget=budget, goal=body.goal, after=after)
     await supervisor.command(session, task)
     if after and supervisor.tasks:

@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-from watchkeeper.checks.tree import read_tree
+from watchkeeper.checks.tree import read_tree, untracked_tests
 
 
 def look(directory):
@@ -48,6 +48,18 @@ def test_test_files_are_known_by_the_customs_of_each_language(tmp_path):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).touch()
     assert look(tmp_path).test_files == tuple(sorted(tests))
+
+
+def test_only_the_tests_that_git_would_not_miss_are_listed(tmp_path):
+    git(tmp_path, "init")
+    for name in ("test_tracked.py", "test_new.py", "test.log", "new.py"):
+        (tmp_path / name).touch()
+    (tmp_path / ".gitignore").write_text("*.log\n")
+    git(tmp_path, "add", "test_tracked.py")
+    listed = untracked_tests(tmp_path, tmp_path / "home")
+    assert listed == ("test_new.py",)
+    (tmp_path / "test_new.py").unlink()
+    assert "test_new.py" in read_tree(tmp_path, 2000, tmp_path / "home", listed).test_files
 
 
 def test_a_directory_that_is_not_here_has_no_digest(tmp_path):
