@@ -38,6 +38,7 @@ ADDED_SINCE = {
     "task.held",
     "images.drop-requested",
     "model.return-postponed",
+    "model.switch-undone",
     "successor.made",
 }
 ADDED_SINCE |= {"request.opened", "request.closed", "answer.given", "answer.passed"}
