@@ -45,8 +45,9 @@ def shortfall(state: State) -> Shortfall | None:
     check = state.chain.check
     if state.chain.wants_check:  # only a pause or a catch-up leaves it so
         return "check-owed"
-    # A pass makes up for nothing that is left undone: tests often pass before the work has begun.
-    return "check-fails" if check.command and not check.verified else found
+    if check.verified:  # the person has said what counts as done
+        return "open-todos" if check.keep_going and work.open_todos else None
+    return "check-fails" if check.command else found
 
 
 def left_undone(work: Work) -> Shortfall | None:

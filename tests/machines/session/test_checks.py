@@ -55,15 +55,15 @@ def test_the_check_waits_for_a_job_and_a_server_does_not_keep_it_from_running():
 
 
 @pytest.mark.parametrize(("kind", "fields"), [(i.TodosWritten, {"open": 1}), (i.GoalChanged, {"phase": "spent"})])
-def test_a_pass_does_not_make_up_for_work_that_is_left(kind, fields):
+def test_a_pass_counts_over_what_the_model_has_not_ticked_off(kind, fields):
     story = running()
     story.tell(i.CheckSet, command="make test")
     story.tell(kind, **fields)
     story.answer()
     story.end()
     story.tell(i.Checked, effect=story.owed.id, run=PASSED)
-    assert (result_of(story.state), story.all(d.RoundStarted)) == ("unfinished", [])
-    assert [news.about for news in story.all(d.Notified) if news.alert] == ["outcome"]
+    assert (result_of(story.state), story.all(d.RoundStarted)) == ("done", [])
+    assert story.all(d.Notified) == []
 
 
 def test_a_pass_does_not_count_if_a_turn_ran_meanwhile():
