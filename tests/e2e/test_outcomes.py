@@ -72,6 +72,7 @@ def test_open_todos_are_unfinished_everywhere_alert_once_and_can_be_resumed(prod
     assert re.search(r"idle +unfinished", product.cli("status").stdout)
     assert need["text"] in product.cli("why", session).stdout
     assert ": unfinished" in product.cli("report").stdout
+    until(lambda: "the work that is not done" in product.output, "`run` to say so")
     assert "is-unfinished" in product.api("GET", f"/sessions/{session}").text
     assert len(product.model.requests(session=session)) == 2
 

@@ -8,8 +8,9 @@ import anyio.to_thread
 import click
 
 from actors.supervisor import Supervisor
+from eventstore.records import Record
 from machines.events.codec import KINDS
-from machines.events.decisions import Moved
+from machines.events.decisions import Moved, Notified
 from machines.events.inputs import TurnStarted
 from watchkeeper.cli.output import local_time, safe
 from watchkeeper.explain.activity import ACTIVITY_KINDS, Narrator
@@ -18,12 +19,18 @@ from watchkeeper.explain.phrases import short_id
 _PRINT_EVERY_S = 0.2
 # These only repeat the line beside them. `log` has them.
 _NEWS = frozenset(kind for kind in ACTIVITY_KINDS if KINDS[kind] not in (Moved, TurnStarted))
+_NOTICES = frozenset(name for name, kind in KINDS.items() if kind is Notified)
+_SHOWN_BY_NO_OTHER_LINE = ("outcome", "loop", "silent-tool")
 
 
 async def show(*lines: str) -> None:
     """A terminal that is held (Ctrl-S) or gone is no reason to stop supervising."""
     with suppress(OSError):
         await anyio.to_thread.run_sync(click.echo, "\n".join(map(safe, lines)), abandon_on_cancel=True)
+
+
+def _is_news(record: Record) -> bool:
+    return not isinstance(record.event, Notified) or record.event.about in _SHOWN_BY_NO_OTHER_LINE
 
 
 class Activity:
@@ -40,7 +47,7 @@ class Activity:
     async def catch_up(self) -> None:
         last = self._supervisor.last_id
         reader = self._supervisor.log.reader
-        found = reader.records(after=self._seen, before=last + 1, kinds=_NEWS)
+        found = filter(_is_news, reader.records(after=self._seen, before=last + 1, kinds=_NEWS | _NOTICES))
         records = (record for record in found if not ((row := reader.session(record.session)) and row.imported))
         entries = map(Narrator(reader).entry, records)
         lines = [f"{local_time(each.at)}  {short_id(each.session):<11}  {each.text}" for each in entries]
