@@ -23,7 +23,7 @@ from watchkeeper.cli.output import (
     safe,
     supervisor_runs,
 )
-from watchkeeper.config import ConfigError, load_config
+from watchkeeper.config import ConfigError, config_warnings, load_config
 from watchkeeper.errors import UserError
 from watchkeeper.explain.trials import TrialInWords, in_words
 from watchkeeper.home import Home
@@ -36,13 +36,16 @@ _ANSWER_S = 5
 
 def _policy_in_force() -> Policy:
     try:
-        return load_config(Home.locate().config).policy
+        policy = load_config(Home.locate().config).policy
     except ConfigError as error:
         loaded = open_reader().last_system(PolicyLoaded)
         if loaded is None or not supervisor_runs():
             raise
         click.echo(safe(f"{error} The supervisor keeps policy {loaded.version}, which is used here."), err=True)
         return loaded.policy
+    for warning in config_warnings(policy):
+        click.echo(safe(f"config.toml: {warning}"), err=True)
+    return policy
 
 
 def _catalog(policy: Policy, host: str, model: str | None) -> Catalog | None:

@@ -3,7 +3,7 @@
 import os
 import re
 import tomllib
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
 from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Any, NoReturn
@@ -88,8 +88,6 @@ def parse_config(text: str, environ: Mapping[str, str] = os.environ, *, source: 
     try:
         document = _parse_toml(text)
         file = checked(document, _File, hidden=_NOT_SETTINGS, secret=["alerts.urls"])
-        for number, rule in enumerate(file.recovery.rules, 1):
-            check_codes(rule.codes, f"recovery.rules[{number}].codes")
     except ConfigError as error:
         raise ConfigError(error.key, error.problem, source) from None
     handoff = file.handoff
@@ -103,11 +101,15 @@ def parse_config(text: str, environ: Mapping[str, str] = os.environ, *, source: 
     return Config(Policy(**tables), urls)
 
 
-def check_codes(codes: Iterable[int | str], key: str = "") -> None:
-    """Not a check of `Rule` itself, since a policy in an old log has to load whatever it holds."""
+def code_problems(codes: Iterable[int | str]) -> Iterator[Phrase]:
     for code in filter(is_miswritten, codes):
-        problem = Phrase('"{code}" would never match. Write statuses as 503, "5xx" or "500-504".', code=str(code)[:20])
-        raise ConfigError(key, problem)
+        yield Phrase('"{code}" would never match. Write statuses as 503, "5xx" or "500-504".', code=str(code)[:20])
+
+
+def config_warnings(policy: Policy) -> Iterator[str]:
+    """What is surely a mistake, but does not keep the file from loading."""
+    for number, rule in enumerate(policy.recovery.rules, 1):
+        yield from (f"recovery.rules[{number}].codes: {problem}" for problem in code_problems(rule.codes))
 
 
 async def watch_config(

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from eventstore.reader import Reader, StorageError
 from watchkeeper.alerts import AlertError, check_urls
-from watchkeeper.config import Config, ConfigError, load_config
+from watchkeeper.config import Config, ConfigError, config_warnings, load_config
 from watchkeeper.home import Home
 from watchkeeper.hosts import FIRST_HOST, setup_of, written
 from watchkeeper.upkeep.health import Finding, Health
@@ -33,7 +33,10 @@ def check_up(
     try:
         config = load_config(home.config)
         source = home.config if home.config.exists() else f"the defaults; there is no {home.config}"
-        yield Finding("config", "ok", f"policy {config.policy.version}, from {source}")
+        if warnings := " ".join(config_warnings(config.policy)):
+            yield Finding("config", "warning", warnings, f"Edit {home.config}.")
+        else:
+            yield Finding("config", "ok", f"policy {config.policy.version}, from {source}")
     except ConfigError as error:
         remedy = f"Correct or unset {error.key}." if error.key in os.environ else f"Edit {home.config}."
         yield Finding("config", "problem", str(error), remedy)

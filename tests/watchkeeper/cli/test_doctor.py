@@ -62,6 +62,8 @@ def test_a_new_user_has_no_problem_and_nothing_is_made(home):
 def test_a_bad_setting_is_mended_where_it_was_set(home, monkeypatch):
     home.config.write_text("[handoff]\nthreshhold = 0.8")
     assert "threshold" in doctor()["config"] and f"Edit {home.config}" in doctor()["config"]
+    home.config.write_text('[[recovery.rules]]\nwhen = "status"\ncodes = [">=500"]\naction = "stop"')
+    assert doctor()["config"].startswith('warning: recovery.rules[1].codes: ">=500" would never match.')
     home.config.unlink()
     monkeypatch.setenv("HANDOFF_THRESHOLD", "85%")
     assert "unset HANDOFF_THRESHOLD" in doctor()["config"]

@@ -186,9 +186,11 @@ def test_a_code_may_stand_for_several_statuses(config, code, caught):
 @pytest.mark.parametrize(
     "code", ["5x", "5**", "6xx", "599-500", ">=500", "500+", "500..599", "500\u2013599", "502, 503"]
 )
-def test_a_range_that_would_never_match_is_refused(config, code):
+def test_a_range_that_would_never_match_loads_and_is_pointed_out(config, code):
     config.write_text(f'[[recovery.rules]]\nwhen = "status"\ncodes = [429, "{code}"]\naction = "stop"', "utf-8")
-    assert f'recovery.rules[1].codes: "{code}" would never match. Write statuses as 503, "5xx"' in refusal()
+    for result in (run(), run("test", "--status", 429)):
+        assert result.exit_code == 0 and "rule-1" in result.stdout
+        assert f'recovery.rules[1].codes: "{code}" would never match. Write statuses as 503, "5xx"' in result.stderr
 
 
 def test_a_long_wait_names_the_fallback_that_takes_over_and_what_could_not_be_asked(config):

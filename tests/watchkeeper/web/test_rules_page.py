@@ -63,6 +63,14 @@ def test_the_resume_message_is_saved_as_typed_and_an_empty_one_is_the_default(ed
     assert editor.save({"recovery.message": ""}) == Policy()
 
 
+def test_a_code_in_the_file_that_would_never_match_is_marked_and_can_be_mended(served):
+    editor = Editor(served, '[[recovery.rules]]\nwhen = "status"\ncodes = [">=500"]  # mine\naction = "stop"\n')
+    (rule,) = editor.parts["rules"]
+    assert list(editor.post("save", {"rules": [rule | {"name": "a"}]}).json()["fields"]) == ["rules.0.codes"]
+    editor.save({"rules": [rule | {"codes": "5xx"}]})
+    assert 'codes = ["5xx"]  # mine' in editor.file.read_text()
+
+
 def test_saving_what_is_there_leaves_the_file_alone(served):
     text = '[[recovery.rules]]\nwhen = "status"\ncodes = ["two words", "529"]\nmessage = "a\\nb"\naction = "stop"'
     editor = Editor(served, text)

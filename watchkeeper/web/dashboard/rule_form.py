@@ -12,7 +12,7 @@ from msgspec import Meta, Struct, structs
 
 from eventstore.errors import Phrase
 from machines.policy.settings import Policy, Recovery, Rule
-from watchkeeper.config import KEYS, check_codes
+from watchkeeper.config import KEYS, code_problems
 from watchkeeper.config.check import ConfigError, checked
 from watchkeeper.errors import UserError
 from watchkeeper.web.dashboard.rule_merge import Named, as_text, merged
@@ -134,8 +134,9 @@ class _Reading:
 
     def _rule(self, row: str, fields: Row) -> Rule:
         values = _rule_values(fields)
+        if problem := next(code_problems(values.get("codes", ())), None):
+            self.problems[f"{row}.codes"] = problem
         with suppress(ConfigError):
-            check_codes(values.get("codes", ()))
             return checked(values, Rule)
         for name, value in {"when": "", "action": "", **values}.items():
             if name in _COMPANY and not value:
@@ -147,7 +148,6 @@ class _Reading:
 
     def _take(self, field: str, struct: type[Struct], name: str, values: dict[str, Any]) -> Any:
         try:
-            check_codes(values.get("codes", ()))
             return getattr(checked(values, struct), name)
         except ConfigError as error:
             self.problems[field] = error.problem
