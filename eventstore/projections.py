@@ -33,7 +33,8 @@ _TABLES = {
     settled INTEGER NOT NULL,
     unfinished INTEGER NOT NULL,
     as_of INTEGER NOT NULL,
-    state TEXT NOT NULL
+    state TEXT NOT NULL,
+    stirred INTEGER NOT NULL
 )""",
     "policies": "(version TEXT PRIMARY KEY, policy TEXT NOT NULL)",
     "notes": """(
@@ -58,7 +59,7 @@ _TABLES = {
 )""",
 }
 _INDEXES = (
-    "CREATE INDEX sessions_by_recency ON sessions (as_of)",
+    "CREATE INDEX sessions_by_recency ON sessions (stirred)",
     "CREATE INDEX sessions_unsettled ON sessions (id) WHERE NOT settled",
     "CREATE INDEX sessions_stopped ON sessions (id) WHERE phase = 'stopped' AND NOT imported",
     "CREATE INDEX sessions_unfinished ON sessions (id) WHERE unfinished",
@@ -73,6 +74,12 @@ VERSION = crc32(repr((_REVISION, _TABLES, _INDEXES, VIEWS, _FIELDS)).encode())
 
 SPAN = 1024
 NOTE_EVENTS = frozenset({NoteWritten, NoteMoved})
+
+# The session's own last event. A new config, or a restart of ours, is nothing that it did.
+LAST_OWN = """FROM events WHERE session = {session} AND (
+    cause IS NULL AND kind NOT IN ('policy.adopted', 'session.rejoined', 'clock.jumped')
+    OR id = (SELECT min(id) FROM events WHERE session = {session})
+) ORDER BY id DESC LIMIT 1"""
 
 _BLANK: Any = {}  # read back as the default policy
 _encode = msgspec.json.Encoder().encode
@@ -96,14 +103,21 @@ def save_policy(connection: sqlite3.Connection, state: State) -> None:
     connection.execute("INSERT OR IGNORE INTO policies VALUES (?, ?)", (state.in_force.version, policy))
 
 
+def _is_unfinished(state: State) -> bool:
+    """A refused note leaves undone what the person had been told was on its way."""
+    refused = state.phase != "handed-off" and any(note.status == "refused" for note in state.chain.notes)
+    return not state.imported and (refused or shortfall(state) is not None)
+
+
 def save_states(connection: sqlite3.Connection, states: list[tuple[State, int]]) -> None:
     """Each state with the id of the last event in it. The policy is left out: `save_policy` stores it once."""
     insert_rows(
         connection,
-        "INSERT INTO sessions VALUES {} ON CONFLICT (id) DO UPDATE"
-        " SET (title, phase, root, predecessor, successor, imported, settled, unfinished, as_of, state) ="
+        f"INSERT INTO sessions SELECT *, (SELECT id {LAST_OWN.format(session='column1')})"
+        " FROM (VALUES {}) WHERE true ON CONFLICT (id) DO UPDATE"
+        " SET (title, phase, root, predecessor, successor, imported, settled, unfinished, as_of, state, stirred) ="
         " (excluded.title, excluded.phase, excluded.root, excluded.predecessor, excluded.successor, excluded.imported,"
-        " excluded.settled, excluded.unfinished, excluded.as_of, excluded.state)",
+        " excluded.settled, excluded.unfinished, excluded.as_of, excluded.state, excluded.stirred)",
         "(?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
         [
             (
@@ -115,7 +129,7 @@ def save_states(connection: sqlite3.Connection, states: list[tuple[State, int]])
                 state.successor,
                 int(state.imported),
                 int(state.settled),
-                int(not state.imported and shortfall(state) is not None),
+                int(_is_unfinished(state)),
                 as_of,
                 _encode(replace(state, in_force=replace(state.in_force, policy=_BLANK))).decode(),
             )

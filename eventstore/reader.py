@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from eventstore import format_1
 from eventstore.errors import Phrase, StorageError, UnknownSession
+from eventstore.projections import LAST_OWN
 from eventstore.records import Record, Records
 from machines.events.system import SYSTEM, HostJoined, HostLost, SupervisorStarted
 from machines.policy.settings import Policy
@@ -22,12 +23,9 @@ IMPORTED = "@imported"
 _ID_PREFIX = "session-"
 _CANDIDATES_SHOWN = 8
 _WHERE_LISTED = Phrase("`watchkeeper status` lists them.")
-_SESSION_ROWS = """SELECT s.id, title, phase, root, predecessor, successor, imported, settled, as_of,
+_SESSION_ROWS = f"""SELECT s.id, title, phase, root, predecessor, successor, imported, settled, {{place}} AS place,
     (SELECT at FROM events WHERE session = s.id ORDER BY id LIMIT 1),
-    (SELECT at FROM events WHERE session = s.id AND (
-        cause IS NULL AND kind NOT IN ('policy.adopted', 'session.rejoined', 'clock.jumped')
-        OR id = (SELECT min(id) FROM events WHERE session = s.id)
-    ) ORDER BY id DESC LIMIT 1)
+    (SELECT at {LAST_OWN.format(session="s.id")})
 FROM sessions s"""
 _MATCHES = "instr(casefold(title), ?5) OR instr(lower(id), ?5)"
 
@@ -44,9 +42,9 @@ class SessionRow(NamedTuple):
     successor: str | None
     imported: bool
     settled: bool
-    as_of: int  # the rows' order; pass it as `before` for the next page
+    place: int  # the rows' order; pass it as `before` for the next page
     started_at: int
-    updated_at: int  # a new config, or a restart of ours, is nothing that the session did
+    updated_at: int  # of its own last event
 
 
 class NoteRow(msgspec.Struct, frozen=True):
@@ -92,7 +90,7 @@ class Reader(Records):
         ]
 
     def left_to_person(self) -> list[str]:
-        """The stopped sessions, and those that came to rest with their work not done."""
+        """The stopped sessions, those that came to rest with their work not done, and those with a refused note."""
         if not self.has_current_projections():  # an earlier version's lack the column, until the next run
             return self.stopped()
         return [*self.stopped(), *(session for (session,) in self.query("SELECT id FROM sessions WHERE unfinished"))]
@@ -109,14 +107,14 @@ class Reader(Records):
         live_ends: bool = False,
         containing: str = "",
     ) -> list[SessionRow]:
-        """Most recently changed first; an ordinary step is no change.
+        """Most recently changed first; an ordinary step is no change, nor is a new config.
 
         `live_ends` gives one row for each chain, and then `containing` finds it by any of its sessions.
         """
         return self._session_rows(
-            "WHERE as_of < ?1 AND phase = coalesce(?2, phase) AND NOT (?3 AND phase = 'handed-off')"
+            "WHERE place < ?1 AND phase = coalesce(?2, phase) AND NOT (?3 AND phase = 'handed-off')"
             f" AND (?5 = '' OR {_MATCHES} OR ?3 AND root IN (SELECT root FROM sessions WHERE {_MATCHES}))"
-            " ORDER BY as_of DESC LIMIT ?4",
+            " ORDER BY place DESC LIMIT ?4",
             1 << 62 if before is None else before,
             phase,
             live_ends,
@@ -208,7 +206,8 @@ class Reader(Records):
         return None
 
     def _session_rows(self, terms: str, *values: object) -> list[SessionRow]:
-        rows = self.query(f"{_SESSION_ROWS} {terms}", values)
+        place = "stirred" if self.has_current_projections() else "as_of"  # an earlier version's lack the column
+        rows = self.query(f"{_SESSION_ROWS.format(place=place)} {terms}", values)
         return [SessionRow._make((*row[:6], bool(row[6]), bool(row[7]), *row[8:])) for row in rows]
 
     def _policy(self, version: str) -> Policy:

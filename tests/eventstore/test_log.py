@@ -29,7 +29,7 @@ def log(path):
 def dump(reader):
     sources = ("version FROM policies", "* FROM notes", "* FROM spans")
     rows = {source: sorted(reader.query(f"SELECT {source}")) for source in sources}
-    return rows, {row.session: (row._replace(as_of=0), reader.state(row.session)) for row in reader.sessions()}
+    return rows, {row.session: (row._replace(place=0), reader.state(row.session)) for row in reader.sessions()}
 
 
 def test_decisions_name_their_cause_and_share_its_time(log):
@@ -46,7 +46,7 @@ def test_the_state_is_right_after_every_step_but_seldom_written(log):
     for used in range(STEPS_PER_SNAPSHOT + 5):
         story.step(1000 + used)
         assert log.reader.state("a") == story.state
-        snapshots.add(log.reader.session("a").as_of)
+        snapshots.add(log.reader.query("SELECT as_of FROM sessions")[0])
     assert len(snapshots) == 3
     assert log.reader.rebuild("a") == story.state
 

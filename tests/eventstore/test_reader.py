@@ -86,7 +86,17 @@ def test_sessions_come_in_pages_newest_first(log):
     for name in "abcde":
         Story.begin(log, name)
     page = log.reader.sessions(limit=2)
-    assert [row.session for row in page + log.reader.sessions(before=page[-1].as_of)] == list("edcba")
+    assert [row.session for row in page + log.reader.sessions(before=page[-1].place)] == list("edcba")
+
+
+def test_a_new_config_or_a_restart_does_not_change_the_order_of_sessions(log):
+    stories = [Story.begin(log, name).turn().step().end().settle() for name in "abc"]
+    in_force = stories[0].state.in_force
+    stories[0].give(i.PolicyAdopted, version=in_force.version, decider=in_force.decider, policy=in_force.policy)
+    stories[1].give(i.Rejoined, turn=1, turn_open=False)
+    assert [row.session for row in log.reader.sessions()] == list("cba")
+    log.rebuild_projections()
+    assert [row.session for row in log.reader.sessions()] == list("cba")
 
 
 def test_the_last_system_event_of_a_kind(log):

@@ -7,9 +7,11 @@ from msgspec import Struct
 from machines.outcome import shortfall
 from machines.state import State
 from machines.turn import Asking
+from machines.vocabulary import Wait
 from watchkeeper.explain.activity import WAITS
 from watchkeeper.explain.checks import test_files_text
 from watchkeeper.explain.outcomes import outcome_of, shortfall_notice
+from watchkeeper.explain.requests import gist, open_in
 from watchkeeper.explain.status import next_action
 from watchkeeper.explain.stops import stop_advice, stop_label, stop_text
 from watchkeeper.locales import Say
@@ -31,6 +33,9 @@ def line_of(state: State, say: Say) -> Line:
         return Line("stopped", text, "error", detail=say("Stopped, because {0}. {1}.", detail, stop_advice(stop, say)))
     if state.phase == "handed-off":
         return Line("handed-off", say("handed off"))
+    if request := next((each for each in open_in(state) if not each.expired), None):
+        on: Wait = "approval" if request.kind == "approval" else "question"
+        return Line(on, say("waiting for your {wanted}: {gist}", wanted=say(WAITS[on]), gist=gist(request)), "warning")
     if isinstance(state.turn, Asking):
         return Line(state.turn.on, say("waiting for your {wanted}", wanted=say(WAITS[state.turn.on])), "warning")
     coming = next_action(state, lambda _: "{when}", say)

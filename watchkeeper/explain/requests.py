@@ -140,15 +140,14 @@ def alert_text(state: State, requests: Sequence[Shown], say: Say) -> str:
     return f"{warning}\nwatchkeeper status {short_id(state.session)}\n\n{beginning[: _ALERT_CHARACTERS - 150]}…"
 
 
+def gist(request: Shown) -> str:
+    text = request.command or request.arguments or " ".join(q.detail or q.text for q in request.questions)
+    return visible(excerpt(text, 200))
+
+
 def opened_sentence(opened: i.RequestOpened, say: Say) -> str:
     request = shown(opened.request)
-    gist = request.command or request.arguments or " ".join(q.detail or q.text for q in request.questions)
-    return say(
-        'Request {id}. {heading}: "{gist}".',
-        id=request.id,
-        heading=heading(request, say),
-        gist=visible(excerpt(gist, 200)),
-    )
+    return say('Request {id}. {heading}: "{gist}".', id=request.id, heading=heading(request, say), gist=gist(request))
 
 
 def given_sentence(given: i.AnswerGiven, say: Say) -> str:

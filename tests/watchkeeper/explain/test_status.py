@@ -2,9 +2,12 @@
 
 import pytest
 
+from machines.asking import Request
 from machines.events import inputs as i
 from machines.events.decisions import Notified
 from machines.policy.settings import Budget, Policy
+from machines.session.owed import owed
+from machines.vocabulary import Reason
 from machines.work import Running
 from tests.eventstore.stories import START, Story, a_night
 from watchkeeper.ending import result_of
@@ -106,6 +109,24 @@ def test_work_that_is_not_done_is_listed_however_old(log):
     expected, later = {"a": "unfinished", "b": "blocked", "c": "unfinished"}, START + 10**10
     assert {row.session: row.outcome for row in overview(log.reader, later, 1)} == expected | {"z": "not started"}
     assert {each.session: each.outcome for each in report_of(log.reader, later, later).chains} == expected
+
+
+def test_a_refused_note_is_listed_however_old_until_it_is_dealt_with(log):
+    def listed():
+        return [(row.session, row.needs_person.kind) for row in overview(log.reader, story.at, 0) if row.needs_person]
+
+    story = Story.begin(log, "a").turn().step().give(i.NoteWritten, note="wk-1", text="See this.")
+    story.give(i.InboxSet, effect=owed(story.state).id, refused={"wk-1": Reason(code="no-vision")}).settle()
+    story = story.hand_off().step().end().settle()
+    assert listed() == [(story.session, "refused-notes")]
+    story.give(i.NoteCancelAsked, note="wk-1").settle()
+    assert listed() == log.reader.left_to_person() == []
+
+
+def test_the_pill_says_what_waits_for_approval_even_if_a_subagent_asked(log):
+    request = Request(id="7f3a9c", key="k", kind="approval", tool="bash", command="docker pull\npython")
+    story = Story.begin(log, "a").turn().step().give(i.RequestOpened, request=request)
+    assert line_of(story.state, ENGLISH).text == "waiting for your approval: docker pull python"
 
 
 def test_an_armed_goal_is_not_finished_between_its_rounds_nor_when_the_host_has_died(log):

@@ -39,7 +39,7 @@ def chains(page: Page) -> Response:
         needs=needs[:most_needs],
         need_count=len({*(status.session for status in needs), *reader.left_to_person()}),
         chains=[(status, row) for status in shown if (row := reader.session(status.session))],
-        older=rest[PAGE_SIZE - 1].as_of if rest[PAGE_SIZE:] else None,
+        older=rest[PAGE_SIZE - 1].place if rest[PAGE_SIZE:] else None,
         with_hosts=page.names_hosts([*current, *shown]),
         empty=not current,
         phases=phases,
