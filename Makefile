@@ -9,8 +9,9 @@ run: .venv/run.stamp
 demo: .venv/run.stamp
 	$(BIN)/watchkeeper demo
 
+# In the order of their paths, so that the modules of a package come together and share its DSH and browsers.
 test: .venv/dev.stamp
-	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
+	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 simulate: .venv/dev.stamp
 	$(BIN)/python -m tests.simulation $(if $(SEED),--seed $(SEED),--seeds $(or $(SEEDS),1000))

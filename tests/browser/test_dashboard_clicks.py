@@ -188,10 +188,35 @@ def test_a_note_is_typed_through_updates_and_counts_once_if_its_answer_was_lost(
         page.keyboard.type(word, delay=PACE_MS / 2)
     page.route("**/notes?*", lose_the_answer, times=1)
     page.keyboard.press("Enter")
-    expect(page.locator("#steer .problem")).to_contain_text("No answer came")
-    page.keyboard.press("Enter")
     expect(note).to_have_value("")
+    expect(page.locator("#steer .queued")).to_be_hidden()
+    assert len(site.posted) == 2
     assert [each["text"] for each in site.get(f"{api}/notes").json()].count("keep tabs") == 1
+
+
+def test_notes_and_files_that_come_during_an_upload_neither_merge_nor_vanish(page, site):
+    def attach(name):
+        page.get_by_label("Attach files").set_input_files({"name": name, "mimeType": "text/csv", "buffer": b"1"})
+
+    site.visit("/sessions/{limited0}")
+    uploads, queued = [], page.locator("#steer .queued")
+    page.route("**/attachments?*", lambda route: uploads.append(route), times=1)
+    attach("a.csv")
+    page.keyboard.type("q1\nq2\nq3\nq4", delay=PACE_MS / 2)
+    attach("b.csv")
+    attach("fake.png")
+    expect(queued).to_have_text("queued · q1 queued · q2 queued · q3")
+    uploads[0].continue_()
+    expect(queued).to_be_hidden()
+    page.keyboard.press("Enter")
+    expect(page.locator("#steer .problem")).to_contain_text('"fake.png" is named as a PNG image')
+    expect(page.get_by_label("A note for the model")).to_have_value("q4")
+    button(page, "Remove").click()
+    page.keyboard.type("!\n")
+    expect(page.locator("#note-list li")).to_have_count(5)
+    notes = site.get(f"/api/sessions/{site.sessions['limited0']}/notes").json()
+    sent = [(note["text"], len(note["attachments"])) for note in notes]
+    assert sent == [("q1", 1), ("q2", 0), ("q3", 0), ("q4", 2), ("q4!", 0)]
 
 
 def test_a_forgotten_session_leaves_every_open_page(page, site, expected_errors):

@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from tests.browser.browsers import EVERY_PAGE, launch
-from tests.browser.dock.person import Dock
+from tests.browser.dock.person import SKIPPABLE_CLOCK, Dock
 from tests.e2e.product import QUICK, Product
 
 
@@ -25,7 +25,7 @@ def tab_in(product):
         context = launch(playwright, name).new_context(
             viewport={"width": 1280, "height": 800}, locale="en-US", reduced_motion="reduce"
         )
-        context.add_init_script(EVERY_PAGE)
+        context.add_init_script(EVERY_PAGE + SKIPPABLE_CLOCK)
         return context.new_page()
 
     def tab(name):
@@ -48,9 +48,9 @@ def browser_name():
 
 @pytest.fixture
 def dock(tab_in, browser_name, product, expected_errors):
-    tab = tab_in(browser_name)
     if product.process.poll() is not None:
         product.run()
+    tab = tab_in(browser_name)
     product.configure(QUICK)
     product.model.reset()
     tab.clear_console_messages()

@@ -17,6 +17,10 @@ in_both_browsers = pytest.mark.parametrize("browser_name", ["chromium", "firefox
 SUPERVISOR_DOWN = ["status of 503", "net::ERR_"]
 LIMITED = Reply("slow down", status=429, headers={"retry-after": "100"})
 REJECTED = Reply("No such thing <img src=x>", status=400)
+SKIPPABLE_CLOCK = """
+window.skippedMs = 0;
+performance.now = () => Performance.prototype.now.call(performance) + skippedMs;
+"""
 _numbers = count(1)
 
 
@@ -68,6 +72,19 @@ class Dock:
         """Wherever the cursor is. A line break is the Enter key."""
         for key in text:
             self.page.keyboard.press(key.replace("\n", "Enter"), delay=next(self._gaps_ms))
+
+    def rest(self):
+        """Longer than the quiet that the dock waits for before it moves anything, without sitting through it."""
+        self.page.evaluate("skippedMs += 2100")
+
+    def think(self):
+        """The same, and then the dock has had its chance to move something."""
+        self.rest()
+        self.page.wait_for_timeout(500)
+
+    def follows(self, title):
+        self.rest()
+        expect(self.selected).to_contain_text(f"[2] {title}")
 
     def button(self, name):
         return self.pill.get_by_role("button", name=name)

@@ -14,8 +14,18 @@ from watchkeeper.demo.model import Reply, ToolCall
 pytestmark = [pytest.mark.dsh, pytest.mark.browser]
 
 ASKS = ToolCall("ask_user_question", {"questions": [{"id": "q", "question": "Which database?"}]})
-# Longer than the quiet that the dock waits for before it moves anything.
-A_LONG_THOUGHT_MS = 2600
+# The page's next switch says that it has begun, and lasts until a key is waiting.
+SLOW_SWITCH = """async () => {
+    const {React, icons, service, provide} = await import('/watchkeeper-dock/dsh.js')
+    const give = (get) => provide({get}, (name) => name === 'react' ? React : icons)
+    function openSession(id) {
+        give(service)
+        console.log('switching')
+        for (const end = Date.now() + 5000; !navigator.scheduling.isInputPending() && Date.now() < end;);
+        service('uiWorkspace').openSession(id)
+    }
+    give((name) => name === 'uiWorkspace' ? {openSession} : service(name))
+}"""
 
 
 def brief_held(dock):
@@ -67,7 +77,7 @@ def test_a_box_with_the_cursor_a_file_dialog_or_files_stays_and_enter_starts_a_t
     dock.page.keyboard.press("Escape")
     release.set()
     expect(dock.box).to_contain_text("No turn is running")
-    dock.page.wait_for_timeout(A_LONG_THOUGHT_MS)
+    dock.think()
     expect(dock.field).to_have_value("see")
     dock.click(dock.box.get_by_role("button", name="Remove sketch.png"))
     dock.click(dock.box.get_by_role("button", name="Move to composer"))
@@ -83,7 +93,7 @@ def test_a_question_takes_neither_the_box_nor_the_cursor(dock):
     dock.type("ke")
     release.set()
     dock.type("ep ")
-    question = dock.page.locator("[data-composer-seat]").get_by_text("Which database?")
+    question = dock.page.get_by_role("heading", name="Which database?")
     expect(question).to_be_visible()
     dock.type("it\n")
     expect(dock.notes).to_have_text([re.compile(r"keep it\s*delivered")])
@@ -105,15 +115,30 @@ def test_the_page_follows_a_handoff_only_when_the_note_is_written(dock):
     brief.set()
     dock.type("t del")
     expect(dock.state).to_have_text("handed off")
-    dock.page.wait_for_timeout(A_LONG_THOUGHT_MS)
+    dock.think()
     expect(dock.selected).not_to_contain_text("[2]")
     dock.type("ete\n")
 
-    expect(dock.selected).to_contain_text(f"[2] {dock.title}")
+    dock.follows(dock.title)
     dock.type("them")
     expect(dock.field).to_have_value("them")
     expect(dock.composer).to_have_text("in the composer")
     assert dock.logged_notes() == [("Do not delete", "pending")]
+
+
+@pytest.mark.parametrize("place", ["field", "composer"])
+def test_keys_at_the_very_moment_that_the_page_follows_land_where_the_cursor_was(dock, place):
+    brief = brief_held(dock)
+    dock.model.script(LIMITED, marker=dock.title)
+    getattr(dock, place).click()
+    dock.page.evaluate(SLOW_SWITCH)
+    with dock.page.expect_console_message(lambda message: message.text == "switching"):
+        dock.rest()
+        brief.set()
+    dock.page.keyboard.type("abcdefghijklmnop")
+    expect(dock.selected).to_contain_text(f"[2] {dock.title}")
+    assert dock.field.input_value() + dock.composer.text_content() == "abcdefghijklmnop"
+    expect(getattr(dock, place)).to_be_focused()
 
 
 def test_a_composition_in_the_composer_outlasts_a_handoff_and_the_page_follows_the_message(dock):
@@ -123,12 +148,12 @@ def test_a_composition_in_the_composer_outlasts_a_handoff_and_the_page_follows_t
     input_method.send("Input.imeSetComposition", {"text": "ni hao", "selectionStart": 6, "selectionEnd": 6})
     brief.set()
     expect(dock.state).to_have_text("handed off")
-    dock.page.wait_for_timeout(A_LONG_THOUGHT_MS)
+    dock.think()
     input_method.send("Input.insertText", {"text": "你好"})
     dock.type("!")
     expect(dock.composer).to_have_text("ok 你好!")
     dock.type("\n")
-    expect(dock.selected).to_contain_text(f"[2] {dock.title}")
+    dock.follows(dock.title)
     expect(dock.page.get_by_text("ok 你好!").first).to_be_visible()
 
 
@@ -147,12 +172,12 @@ def test_after_a_handoff_out_of_sight_the_draft_is_in_the_successor_and_an_old_p
     expect(dock.files).to_contain_text(["prices.csv"])
 
     dock.show(title)  # to read it, which does not bounce
-    dock.page.wait_for_timeout(A_LONG_THOUGHT_MS)
+    dock.think()
     expect(dock.state).to_have_text("handed off")
     dock.composer.click()
     dock.type("more\n")
-    expect(dock.selected).to_contain_text(f"[2] {title}")
+    dock.follows(title)
 
     dock.show(title)
     dock.page.reload()
-    expect(dock.selected).to_contain_text(f"[2] {title}")
+    dock.follows(title)

@@ -6,7 +6,7 @@ import signal
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser.dock.person import LIMITED, PICTURE, REJECTED, SUPERVISOR_DOWN, TABLE, in_both_browsers, png
+from tests.browser.dock.person import LIMITED, PICTURE, REJECTED, SUPERVISOR_DOWN, TABLE, Dock, in_both_browsers, png
 from tests.lab import until
 from watchkeeper.demo.model import Reply, bash
 
@@ -55,7 +55,7 @@ def test_a_note_is_sent_once_and_can_be_used_again_and_cleared_from_view(dock, e
 
 
 @in_both_browsers
-def test_notes_queue_behind_an_upload_and_keep_their_order_across_a_handoff(dock):
+def test_notes_queue_behind_an_upload_of_their_own_chain_and_keep_their_order_across_a_handoff(dock):
     release, uploads = dock.start_held(), []
     dock.page.route(re.compile(r"/attachments\?"), lambda route: uploads.append(route), times=1)
     dock.pick(TABLE)
@@ -64,10 +64,18 @@ def test_notes_queue_behind_an_upload_and_keep_their_order_across_a_handoff(dock
     dock.double_click(button(dock, "q3", CANCEL))
     expect(dock.notes).to_contain_text(["q1", "q2", "q4"])
 
+    other = Dock(dock.page, dock.product)
+    other.start(LIMITED)
+    other.pick(TABLE)
+    other.type("x\n")
+    expect(other.statuses).to_have_text(["pending"])
+    dock.show(dock.title)
+    dock.field.click()
+
     dock.ask("handoff")
     dock.model.script(LIMITED, marker=dock.title)
     release.set()
-    expect(dock.selected).to_contain_text(f"[2] {dock.title}")
+    dock.follows(dock.title)
     expect(dock.field).to_be_focused()
     dock.type("q5\n")
     expect(dock.statuses).to_have_text(["uploading", "queued", "queued", "queued"])

@@ -109,14 +109,14 @@ def test_a_handoff_by_keyboard_and_the_way_back(dock):
     briefing = colour()
     brief.set()
 
-    expect(dock.selected).to_contain_text(f"[2] {dock.title}")
+    dock.follows(dock.title)
     expect(dock.page.get_by_text(f'takes over from "{dock.title}" ({dock.session[8:16]})').first).to_be_attached()
     keyboard.press("Tab")
     dock.button(f'after "{dock.title}"').press("Enter")
     expect(dock.state).to_have_text("handed off")
     assert colour() != briefing
     dock.press("Open the successor")
-    expect(dock.selected).to_contain_text(f"[2] {dock.title}")
+    dock.follows(dock.title)
 
 
 def test_a_handoff_can_be_called_off_and_a_failed_one_retried(dock):
@@ -141,7 +141,38 @@ def test_a_handoff_can_be_called_off_and_a_failed_one_retried(dock):
         transcripts.unlink()
         aside.rename(transcripts)
     dock.press("Retry")
-    expect(dock.selected).to_contain_text(f"[2] {dock.title}")
+    dock.follows(dock.title)
+
+
+def test_a_check_is_set_and_cleared_from_the_pill(dock, expected_errors):
+    expected_errors.append("400")
+
+    def button(name):
+        return dock.pill.get_by_role("button", name=name, exact=True)
+
+    command, todos = dock.pill.get_by_role("textbox"), dock.pill.get_by_role("checkbox")
+    dock.product.rests(dock.start(Reply("Done."), bash("touch test_mended.py"), Reply("Now it is.")))
+    button("Until").click()
+    command.fill("x" * 4001)
+    command.press("Enter")
+    expect(dock.pill.get_by_role("alert")).to_contain_text("longer than 4,000")
+    command.fill("test -e test_mended.py")
+    todos.check()
+    button("Set the check").click()
+    expect(dock.state).to_have_text("verified")
+    expect(dock.pill).to_contain_text("Test files changed meanwhile: test_mended.py.")
+    expect(button("Until")).to_be_focused()
+
+    button("Until").click()
+    expect(command).to_have_value("test -e test_mended.py")
+    expect(todos).to_be_checked()
+    command.fill("sleep 600")
+    button("Set the check").click()
+    expect(dock.state).to_have_text("running the check")
+    button("Until").click()
+    button("Clear the check").click()
+    expect(dock.state).to_have_text("watching")
+    assert not dock.product.state(dock.session).chain.check.is_set
 
 
 def test_a_frozen_supervisor_is_not_said_to_be_watching(dock):
@@ -155,12 +186,13 @@ def test_a_frozen_supervisor_is_not_said_to_be_watching(dock):
 
 
 def test_when_dsh_dies_the_pill_does_not_blame_watchkeeper(dock, expected_errors):
+    """The package's last test, so that nothing has to be started again."""
     expected_errors += [*SUPERVISOR_DOWN, "WebSocket"]
     dock.product.rests(dock.start(Reply("done")))
     expect(dock.state).to_have_text("watching")
-    dock.product.lab.kill()
+    dock.product.kill(signal.SIGSTOP)  # or it would have DSH back within seconds
     try:
+        dock.product.lab.kill()
         expect(dock.state).to_have_text("no connection to DSH")
     finally:
         dock.product.kill()
-        dock.product.run()

@@ -1,6 +1,6 @@
 // Serves the dock's modules and words, to whoever is logged in to DSH. They must load while the supervisor is down too.
 import { readFile } from 'node:fs/promises'
-import { join } from 'node:path'
+import { wordsFile } from './words.js'
 
 export const DOCK_PREFIX = '/watchkeeper-dock'
 
@@ -11,7 +11,7 @@ export const assets = (ctx, home) => async (req, res) => {
   const rejection = ctx.connection.requestRejection(req)
   if (rejection) return void res.writeHead(rejection).end()
   const [, name, ending] = NAME.exec(req.url) ?? []
-  const file = name === 'words.json' ? join(home, 'dock-words.json') : new URL(`dock/${name}`, import.meta.url)
+  const file = name === 'words.json' ? wordsFile(home) : new URL(`dock/${name}`, import.meta.url)
   const body = name && (await readFile(file).catch(() => undefined))
   if (!body) return void res.writeHead(404).end()
   res.writeHead(200, { 'content-type': TYPES[ending], 'cache-control': 'no-cache' }).end(body)

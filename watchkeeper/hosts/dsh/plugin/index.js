@@ -114,7 +114,7 @@ export function apply(ctx, config) {
     ctx.on(change, () => link.tell('catalog', {}))
   for (const change of KEY_CHANGES) ctx.on(change, () => void keys.read())
 
-  ctx.effect(() => ctx.webServer.register({ kind: 'prefix', path: PREFIX, handler: proxy(ctx, link) }))
+  ctx.effect(() => ctx.webServer.register({ kind: 'prefix', path: PREFIX, handler: proxy(ctx, link, config.home) }))
   ctx.effect(() => ctx.webServer.register({ kind: 'prefix', path: DOCK_PREFIX, handler: assets(ctx, config.home) }))
   ctx.inject(['commands'], (scope) => void scope.effect(() => scope.commands.register(notices.command)))
   ctx.inject(['systemPrompt'], (scope) => {

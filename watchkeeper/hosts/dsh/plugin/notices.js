@@ -4,13 +4,9 @@
 //   stopped                a person stopped the session while it had no open turn
 //   retired SUCCESSOR      it was handed off
 //   reopened SUCCESSOR     that handoff was undone
-import { readFileSync } from 'node:fs'
-import { join } from 'node:path'
+import { N_, inChinese } from './words.js'
 
 const NAME = 'watchkeeper'
-
-// Marks a text for the catalogue.
-const N_ = (english) => english
 
 // For when the supervisor may be down. It words all other notices.
 const OWN_TEXTS = {
@@ -20,14 +16,6 @@ const OWN_TEXTS = {
   reopened: N_('This session is open again.'),
   watching: N_('watchkeeper is watching.'),
   down: N_('The watchkeeper supervisor is not running.'),
-}
-
-function translations(home) {
-  try {
-    return JSON.parse(readFileSync(join(home, 'dock-words.json'), 'utf8'))
-  } catch {
-    return {}
-  }
 }
 
 const isNotice = ({ type, data }) => type === 'command/run' && data.name === NAME
@@ -72,7 +60,7 @@ export class Notices {
   #worded({ session }, what) {
     const english = OWN_TEXTS[what]
     const title = session.snapshotEvents().findLast(({ type }) => type === 'session/title')?.data.title ?? ''
-    const chinese = /\p{Script=Han}/u.test(title) && translations(this.home).zh?.[english]
+    const chinese = /\p{Script=Han}/u.test(title) && inChinese(this.home, english)
     return chinese ? `${chinese}\n${english}` : english
   }
 }

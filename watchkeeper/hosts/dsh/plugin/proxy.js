@@ -1,6 +1,7 @@
 // Serves the supervisor's pages and API under /watchkeeper/, to whoever is logged in to DSH.
 import { request } from 'node:http'
 import { pipeline } from 'node:stream'
+import { inChinese } from './words.js'
 
 export const PREFIX = '/watchkeeper'
 
@@ -11,9 +12,9 @@ const without = (headers, names) =>
   Object.fromEntries(Object.entries(headers).filter(([name]) => !names.includes(name)))
 
 const page = (error) =>
-  '<!doctype html><meta name="viewport" content="width=device-width"><meta name="color-scheme" content="light dark">' +
-  '<title>watchkeeper</title><link rel="icon" href="data:,">' +
-  `<p style="max-width: 36em; margin: 15vh auto; font: 16px/1.5 system-ui">${error}</p>`
+  '<!doctype html><meta charset="utf-8"><meta name="viewport" content="width=device-width">' +
+  '<meta name="color-scheme" content="light dark"><title>watchkeeper</title><link rel="icon" href="data:,">' +
+  `<p style="max-width: 36em; margin: 15vh auto; padding: 0 1em; font: 16px/1.5 system-ui">${error}</p>`
 
 /** A browser that went to the address gets a page, which asks again by itself. */
 function refuse(res, status, error) {
@@ -23,13 +24,15 @@ function refuse(res, status, error) {
   res.end(wantsPage ? page(error) : JSON.stringify({ error }))
 }
 
-export const proxy = (ctx, link) => (req, res) => {
+export const proxy = (ctx, link, home) => (req, res) => {
+  const { pathname, search, searchParams } = new URL(req.url, 'http://dsh')
+  const language = searchParams.get('lang') ?? req.headers['accept-language']
+  const t = (english) => ((language?.startsWith('zh') && inChinese(home, english)) || english).replace('{host}', 'DSH')
   const rejection = ctx.connection.requestRejection(req)
-  if (rejection) return refuse(res, rejection, 'Open this page from DSH, after logging in there.')
-  const { pathname, search } = new URL(req.url, 'http://dsh')
+  if (rejection) return refuse(res, rejection, t('Open this page from {host}, after logging in there.'))
   if (pathname === PREFIX) return void res.writeHead(308, { location: `${PREFIX}/${search}` }).end()
 
-  const down = () => refuse(res, 503, 'The watchkeeper supervisor is not running.')
+  const down = () => refuse(res, 503, t('The watchkeeper supervisor is not running.'))
   // Only a paired supervisor is sent our pass: whoever else listens on its old port gets nothing.
   if (!link.endpoint) return down()
   const upstream = request({

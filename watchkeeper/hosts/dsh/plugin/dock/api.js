@@ -36,7 +36,7 @@ export const hostAnswers = () =>
   fetch(import.meta.url, { method: 'HEAD', signal: AbortSignal.timeout(RECONNECT_MS) }).then(({ ok }) => ok, () => false)
 
 // fetch reports no progress.
-function send(file, signal, onProgress) {
+export function upload(file, signal, onProgress) {
   return new Promise((resolve, reject) => {
     signal.throwIfAborted()
     const request = Object.assign(new XMLHttpRequest(), { responseType: 'json' })
@@ -46,13 +46,4 @@ function send(file, signal, onProgress) {
     request.open('POST', url('api/attachments', { name: file.name }))
     request.send(file)
   })
-}
-
-let uploads = Promise.resolve()
-
-/** One at a time: a browser has six connections to DSH, and DSH's page needs its share. */
-export function upload(file, signal, onProgress) {
-  const done = uploads.then(() => send(file, signal, onProgress))
-  uploads = done.catch(() => {})
-  return done
 }

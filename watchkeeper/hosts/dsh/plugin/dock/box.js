@@ -2,7 +2,7 @@
 import { useWhenFree } from './attention.js'
 import { clear, useUncleared } from './cleared.js'
 import { useComposer } from './composer.js'
-import { useCursor } from './cursor.js'
+import { isInBox, useCursor } from './cursor.js'
 import { isEmpty, useChain } from './draft.js'
 import { React, h, useIsRunning } from './dsh.js'
 import { feedOf } from './feed.js'
@@ -61,7 +61,7 @@ export function Box(props) {
   const uncleared = useUncleared(notes)
   const running = useIsRunning(props)
   const composer = useComposer(props)
-  const { field, held, takeCursor, handlers } = useCursor(cursorArrives(session))
+  const { field, held, takeCursor, onFocus } = useCursor(cursorArrives(session))
   const attach = (chosen) => draft.attach(chosen, limits)
   const [fileHandlers, dragging] = useFileTarget(attach, (reason) => draft.set({ problem: reason }))
 
@@ -73,8 +73,8 @@ export function Box(props) {
   useFollowHandoff(props, view, composer)
   useArrival(session, draft, composer)
   useWhenFree(movable && midTurn, moveToComposer)
-  React.useEffect(() => void (atRest && held && draft.set({ midTurn: false })), [atRest, held])
-  React.useEffect(() => void uploadAll(files), [link === 'up', String(files.map(({ key }) => key))])
+  React.useEffect(() => void (atRest && isInBox() && draft.set({ midTurn: false })), [atRest, held])
+  React.useEffect(() => void uploadAll(chain[0], files), [link === 'up', String(files.map(({ key }) => key))])
 
   const empty = isEmpty(draft.value)
   const inUse = held || !empty
@@ -100,7 +100,7 @@ export function Box(props) {
       'data-dragging': dragging || undefined,
       'data-in-use': inUse || undefined,
       'data-held': held || undefined,
-      ...handlers,
+      onFocus,
       ...fileHandlers,
     },
     // What comes and goes is above the field, which so stays where it is. Nothing comes with the focus, in mid-click.
@@ -115,7 +115,7 @@ export function Box(props) {
     listed.some(({ cancellable }) => !cancellable) &&
       h(TextButton, { className: 'wk-clear', title: t('Hide the notes that are done with, in this browser. The log keeps them.'), onClick: clearHistory }, t('Clear the list')),
     h(History, { session: chain[0], notes: listed, entries, draft, takeCursor }),
-    files.length > 0 && h(Files, { draft, files, takeCursor }),
+    files.length > 0 && h(Files, { chain: chain[0], draft, files, takeCursor }),
     h(
       'div',
       { className: 'wk-entry' },

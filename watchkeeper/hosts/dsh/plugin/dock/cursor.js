@@ -1,7 +1,7 @@
 // Whether the text cursor is in the box, and keeping it there when the page follows a handoff.
 import { React } from './dsh.js'
 
-// DSH gives the cursor to its composer some time after a switch.
+// DSH gives the cursor to its composer some time after a switch. It is taken back at once, before a key can land there.
 const KEEP_MS = 3000
 
 export const isInBox = () => Boolean(document.activeElement?.closest('.wk-box'))
@@ -18,6 +18,7 @@ export function useCursor(arrives) {
     const timer = setTimeout(release, KEEP_MS)
     const mounted = new AbortController()
     const on = (type, listener) => addEventListener(type, listener, { capture: true, signal: mounted.signal })
+    on('focusin', ({ target }) => target.isContentEditable && takeIfKept())
     on('pointerdown', release)
     on('keydown', ({ key }) => ['Tab', 'Escape'].includes(key) && release())
     // Not on blur: a file dialog causes one, and the page would shift between a button's press and its release.
@@ -27,5 +28,5 @@ export function useCursor(arrives) {
       mounted.abort()
     }
   }, [])
-  return { field, held, takeCursor, handlers: { onFocus: () => setHeld(true), onBlur: () => setTimeout(takeIfKept) } }
+  return { field, held, takeCursor, onFocus: () => setHeld(true) }
 }

@@ -72,9 +72,11 @@ export const draftOf = perSession((session) => new Draft(session))
 /** So that a session finds its chain's draft and queue before the supervisor answers, or while that is down. */
 export const rememberChain = (session, chain) => write(`chain.${session}`, chain.length > 1 ? chain : null)
 
+export const chainOf = (session) => read(`chain.${session}`) ?? [session]
+
 /** The ids of the session's chain, and its draft, which is kept under the first. */
 export function useChain(session, view) {
-  const chain = view?.chain ?? read(`chain.${session}`) ?? [session]
+  const chain = view?.chain ?? chainOf(session)
   const draft = draftOf(chain[0])
   React.useLayoutEffect(() => {
     rememberChain(session, chain)

@@ -75,7 +75,7 @@ function sizeOf({ size }) {
   return size < 2 ** 20 ? `${Math.round(size / 2 ** 10)} KiB` : `${(size / 2 ** 20).toFixed(1)} MiB`
 }
 
-function Chip({ entry, draft, takeCursor }) {
+function Chip({ entry, chain, draft, takeCursor }) {
   const { name } = entry
   const { file, progress = 0, error } = useStore(uploads)[entry.key] ?? {}
   const upload = h('progress', { value: progress, 'aria-label': t('Uploading {name}', { name }) })
@@ -93,7 +93,7 @@ function Chip({ entry, draft, takeCursor }) {
       h('span', { className: 'wk-clipped', title: name }, name),
       error ? h('small', { role: 'alert' }, error.message) : digestOf(entry) ? h('small', null, sizeOf(file ?? entry)) : upload,
     ),
-    error && h(IconButton, { icon: 'Refresh', label: t('Upload {name} again', { name }), onClick: () => uploadAll([entry]) }),
+    error && h(IconButton, { icon: 'Refresh', label: t('Upload {name} again', { name }), onClick: () => uploadAll(chain, [entry]) }),
     h(IconButton, { icon: 'Close', label: t('Remove {name}', { name }), onClick: remove }),
   )
 }

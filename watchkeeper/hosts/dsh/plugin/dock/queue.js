@@ -1,7 +1,8 @@
 // Notes that have left the box and that the supervisor does not have yet. They go one by one, in the order of Enter.
-// Any window of this browser may send one: its id makes that safe to repeat.
+// One that waits for its files holds up only its own chain. Any window of this browser may send one: its id makes
+// that safe to repeat.
 import { RECONNECT_MS, command, health } from './api.js'
-import { NOT_STORED, draftOf, newId } from './draft.js'
+import { NOT_STORED, chainOf, draftOf, newId } from './draft.js'
 import { feedOf } from './feed.js'
 import { read, watch, write } from './storage.js'
 import { Store } from './store.js'
@@ -70,19 +71,23 @@ async function cancel(entry) {
   unqueue(entry)
 }
 
-const next = () => queue.value.entries.find(({ reason }) => !reason)
+function firstOfEachChain() {
+  const waiting = queue.value.entries.filter(({ reason }) => !reason)
+  const chains = waiting.map(({ session }) => chainOf(session)[0])
+  return waiting.filter((_, place) => chains.indexOf(chains[place]) === place)
+}
+
+const isUploaded = ({ files }) => files.every(digestOf)
 const refuse = ({ id }, error) => error.final && amend(id, { reason: error.message })
 
 /** False if the queue has to wait. */
 async function sendNext() {
   // Asked first, so that during an outage no note counts as posted, and each can still be changed.
-  const entry = next() && (await health().then(next, () => undefined))
-  if (!entry) return false
-  if (!entry.files.every(digestOf)) {
-    uploadAll(entry.files).then((error) => (error ? refuse(entry, error) : flush()))
-    return false
-  }
-  return (entry.withdraws ? cancel : post)(entry).then(() => true, (error) => refuse(entry, error))
+  const firsts = firstOfEachChain().length ? await health().then(firstOfEachChain, () => []) : []
+  for (const entry of firsts.filter((each) => !isUploaded(each)))
+    uploadAll(chainOf(entry.session)[0], entry.files).then((error) => (error ? refuse(entry, error) : flush()))
+  const entry = firsts.find(isUploaded)
+  return entry && (entry.withdraws ? cancel : post)(entry).then(() => true, (error) => refuse(entry, error))
 }
 
 let flushing = false

@@ -24,11 +24,12 @@ export function forget({ key }) {
   discard(key)
 }
 
-async function transfer({ key, name }, signal) {
+async function transfer({ key, name }, earlier, signal) {
   try {
-    const file = uploads.value[key]?.file ?? (await unshelve(key))
+    const file = await (uploads.value[key]?.file ?? unshelve(key))
     if (!file) throw Object.assign(new Error(t('The browser no longer has "{name}". Attach it again.', { name })), { final: true })
     update(key, { file, progress: 0, error: undefined })
+    await earlier
     update(key, { digest: (await upload(file, signal, (progress) => update(key, { progress }))).digest })
   } catch (error) {
     update(key, { error })
@@ -37,12 +38,17 @@ async function transfer({ key, name }, signal) {
   }
 }
 
+// A chain uploads one file at a time: a browser has six connections to DSH, and DSH's page needs its share.
+const lastOfChain = new Map()
+
 /** Starts each upload that has not been made or has failed. Resolves to the first error, if there is one. */
-export async function uploadAll(files) {
+export async function uploadAll(chain, files) {
   const due = files.filter((entry) => !digestOf(entry))
   for (const entry of due.filter(({ key }) => !running.has(key))) {
     const control = new AbortController()
-    running.set(entry.key, { control, done: Promise.resolve().then(() => transfer(entry, control.signal)) })
+    const done = transfer(entry, lastOfChain.get(chain), control.signal)
+    running.set(entry.key, { control, done })
+    lastOfChain.set(chain, Promise.all([lastOfChain.get(chain), done]))
   }
   await Promise.all(due.map(({ key }) => running.get(key).done))
   return due.map(({ key }) => uploads.value[key]?.error).find(Boolean)
