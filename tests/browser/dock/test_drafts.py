@@ -105,6 +105,20 @@ def test_a_question_takes_neither_the_box_nor_the_cursor(dock):
     assert "keep it" in dock.last_request().user_text
 
 
+def test_a_check_that_is_being_typed_does_not_become_the_answer_to_a_question(dock):
+    release = threading.Event()
+    dock.start(Reply(tools=[ASKS], hold=release))
+    dock.press("Until")
+    dock.type("tr")
+    release.set()
+    expect(dock.page.get_by_role("heading", name="Which database?")).to_be_visible()
+    expect(dock.state).to_have_text("waiting for your answer: Which database?")
+    dock.type("ue")
+    expect(dock.pill.get_by_role("textbox")).to_have_value("true")
+    dock.page.keyboard.press("Escape")
+    expect(dock.composer).to_be_hidden()
+
+
 @in_both_browsers
 def test_the_page_follows_a_handoff_only_when_the_note_is_written(dock):
     brief = brief_held(dock)

@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import expect
 
 from machines.events.inputs import HandoffAsked, ResumeAsked
-from tests.browser.dock.person import LIMITED, REJECTED, SUPERVISOR_DOWN, in_both_browsers
+from tests.browser.dock.person import LIMITED, REJECTED, SUPERVISOR_DOWN, Dock, in_both_browsers
 from tests.e2e.product import QUICK
 from tests.e2e.scenes import summary
 from watchkeeper.demo.model import Reply, bash
@@ -158,6 +158,9 @@ def test_a_check_is_set_and_cleared_from_the_pill(dock, expected_errors):
     expect(dock.pill.get_by_role("alert")).to_contain_text("longer than 4,000")
     command.fill("test -e test_mended.py")
     todos.check()
+    Dock(dock.page, dock.product).start(Reply("done"))
+    expect(command).to_have_count(0)
+    dock.show(dock.title)
     button("Set the check").click()
     expect(dock.state).to_have_text("verified")
     expect(dock.pill).to_contain_text("Test files changed meanwhile: test_mended.py.")

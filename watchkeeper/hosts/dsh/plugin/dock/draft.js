@@ -19,7 +19,7 @@ class Draft extends Store {
   #name
 
   constructor(session) {
-    super({ text: '', files: [], midTurn: false, problem: null, historyOpen: false })
+    super({ text: '', files: [], midTurn: false, problem: null, historyOpen: false, until: null })
     this.#name = `draft.${session}`
     watch(this.#name, () => {
       const { text = '', files = [] } = read(this.#name) ?? {}

@@ -110,7 +110,7 @@ export function Pill(props) {
   const composer = useComposer(props)
   const uncleared = useUncleared(notes)
   const pressure = usePressure(props)
-  const until = useUntil(sessionId, view)
+  const until = useUntil(sessionId, view, draft)
   const [problem, setProblem] = React.useState(null)
   const line = OUTAGES[link] ? { kind: link, tone: 'warning', text: t(OUTAGES[link]) } : view?.line
   React.useEffect(() => setProblem(null), [line?.kind])

@@ -1,12 +1,13 @@
 // Sets and clears the chain's check: a command that must pass, and whether open to-dos send the model back.
 import { command } from './api.js'
 import { React, h } from './dsh.js'
+import { useStore } from './store.js'
 import { t } from './strings.js'
 import { Problem, TextButton } from './widgets.js'
 
-function Form({ sessionId, check, close }) {
-  const [text, setText] = React.useState(check?.command ?? '')
-  const [keepGoing, setKeepGoing] = React.useState(check?.keep_going ?? false)
+function Form({ sessionId, check, draft, close, autoFocus }) {
+  const { text, keepGoing } = draft.value.until
+  const edit = (changes) => draft.set({ until: { text, keepGoing, ...changes } })
   const [problem, setProblem] = React.useState(null)
   const send = (body) => command(sessionId, 'until', body).then(close, ({ message }) => setProblem(message))
   function onSubmit(event) {
@@ -23,14 +24,14 @@ function Form({ sessionId, check, close }) {
       value: text,
       placeholder: label,
       'aria-label': label,
-      autoFocus: true,
+      autoFocus,
       spellCheck: false,
-      onChange: ({ target }) => setText(target.value),
+      onChange: ({ target }) => edit({ text: target.value }),
     }),
     h(
       'label',
       { className: 'wk-button' },
-      h('input', { type: 'checkbox', checked: keepGoing, onChange: ({ target }) => setKeepGoing(target.checked) }),
+      h('input', { type: 'checkbox', checked: keepGoing, onChange: ({ target }) => edit({ keepGoing: target.checked }) }),
       t('No open to-do'),
     ),
     h(TextButton, { type: 'submit', className: 'wk-primary' }, t('Set the check')),
@@ -38,20 +39,20 @@ function Form({ sessionId, check, close }) {
   )
 }
 
-/** The pill's button, and the form that it opens. */
-export function useUntil(sessionId, view) {
-  const [openFor, setOpenFor] = React.useState(null)
-  const opener = React.useRef()
-  const [isOpen, check] = [openFor === sessionId, view?.check]
+/** The pill's button, and the form that it opens. What is typed there is the chain's, and outlasts a switch of session. */
+export function useUntil(sessionId, view, draft) {
+  const [id, openedHere] = [React.useId(), React.useRef(false)]
+  const [isOpen, check] = [Boolean(useStore(draft).until), view?.check]
   function close() {
-    setOpenFor(null)
-    opener.current?.focus()
+    draft.set({ until: null })
+    document.getElementById(id)?.focus()
   }
-  function onClick({ currentTarget }) {
-    opener.current = currentTarget
-    setOpenFor(isOpen ? null : sessionId)
+  function onClick() {
+    openedHere.current = true
+    draft.set({ until: isOpen ? null : { text: check?.command ?? '', keepGoing: check?.keep_going ?? false } })
   }
   const title = check?.text ?? t('Have the work go on until a command passes, or no to-do is open')
-  const button = { className: check ? 'wk-primary' : '', title, disabled: !view, 'aria-expanded': isOpen, onClick }
-  return { button: h(TextButton, button, t('Until')), form: isOpen && h(Form, { key: sessionId, sessionId, check, close }) }
+  const button = { id, className: check ? 'wk-primary' : '', title, disabled: !view, 'aria-expanded': isOpen, onClick }
+  const form = isOpen && h(Form, { sessionId, check, draft, close, autoFocus: openedHere.current })
+  return { button: h(TextButton, button, t('Until')), form }
 }
