@@ -74,6 +74,7 @@ def test_a_seed_plays_the_same_each_time():
 
 
 def test_a_night_whose_turns_never_end_fails(monkeypatch):
+    monkeypatch.setattr("tests.simulation.agenda._MOST_TICKS", 2000)
     monkeypatch.setattr(Dsh, "drive_goal", lambda dsh, each: dsh.prompt(each, TURN, dsh.message("Again", "tool-jobs")))
     assert any("goes round in circles" in breach for seed in range(10) for breach in play(seed)[1])
 
