@@ -99,6 +99,7 @@ class Abilities(Value):
     goals: bool = True
     notices: bool = True
     view: bool = True  # it can move the person's view to a successor
+    ends_commands: bool = True  # when it is killed, so are its agents' shell commands
 
 
 class Capacity(Value):

@@ -48,7 +48,36 @@ def until(condition, what="", timeout=60):
     return value
 
 
-class Lab:
+class Surroundings:
+    """What a lab of any host has."""
+
+    def __exit__(self, *_):
+        self._cleanup.close()
+
+    def _surround(self, stack):
+        """Returns the variables that every process of the lab must have."""
+        self.root = Path(tempfile.mkdtemp(prefix="watchkeeper-lab-", dir=OUT_OF_REACH)).resolve()
+        stack.callback(shutil.rmtree, self.root, ignore_errors=True)
+        self.model = stack.enter_context(ScriptedModel())
+        self._http = stack.enter_context(httpx2.Client(trust_env=False, timeout=60))
+        stack.callback(self._end_processes)
+        self.home = Home(self.root / "home").create()
+        self.work, self.scratch = self.root / "work", self.root / "user"
+        self.work.mkdir()
+        self.scratch.mkdir()
+        return {"WATCHKEEPER_HOME": str(self.home.root), "WATCHKEEPER_LAB": str(self.root)}
+
+    def _end_processes(self):
+        """Kill all that was started in this lab's environment: hosts, supervisors, and tools that outlived them."""
+
+        def started_here(process):
+            return process.pid != os.getpid() and process.environ().get("WATCHKEEPER_LAB") == str(self.root)
+
+        while leftovers := processes.search(started_here):
+            processes.end(leftovers, grace_s=0)
+
+
+class Lab(Surroundings):
     def __init__(self, *, start=True, patches=(), environ=None, **offline):
         """`patches` are further overlay files; `offline` goes to `offline_environment` (retries, permission...)."""
         self._options = start, patches, environ or {}, offline
@@ -56,21 +85,12 @@ class Lab:
     def __enter__(self):
         start, patches, environ, offline = self._options
         with ExitStack() as stack:
-            self.root = Path(tempfile.mkdtemp(prefix="watchkeeper-lab-", dir=OUT_OF_REACH)).resolve()
-            stack.callback(shutil.rmtree, self.root, ignore_errors=True)
-            self.model = stack.enter_context(ScriptedModel())
-            self._http = stack.enter_context(httpx2.Client(trust_env=False, timeout=60))
+            marks = self._surround(stack)
             self._logged_in_at = self._users_dsh = None
-            stack.callback(self._end_processes)
-            self.home = Home(self.root / "home").create()
-            self.work, scratch = self.root / "work", self.root / "user"
-            self.work.mkdir()
-            scratch.mkdir()
             self.environ = {
-                **offline_environment(self.model.url, scratch, **offline),
-                "WATCHKEEPER_HOME": str(self.home.root),
+                **offline_environment(self.model.url, self.scratch, **offline),
+                **marks,
                 "PKG_NATIVE_CACHE_PATH": str(UNPACKED),
-                "WATCHKEEPER_LAB": str(self.root),
                 **environ,
             }
             overlays = [OFFLINE_PATCH, self._write_lab_patch(), *patches]
@@ -80,9 +100,6 @@ class Lab:
                 self.start()
             self._cleanup = stack.pop_all()
         return self
-
-    def __exit__(self, *_):
-        self._cleanup.close()
 
     def start(self):
         """Start DSH and wait until all its plugins have loaded."""
@@ -195,12 +212,3 @@ class Lab:
         path = self.root / "lab.patch.yml"
         path.write_text(json.dumps([{"insert": [row]}]))
         return path
-
-    def _end_processes(self):
-        """Kill all that was started in this lab's environment: DSH, supervisors, and tools that outlived their DSH."""
-
-        def started_here(process):
-            return process.pid != os.getpid() and process.environ().get("WATCHKEEPER_LAB") == str(self.root)
-
-        while leftovers := processes.search(started_here):
-            processes.end(leftovers, grace_s=0)

@@ -12,12 +12,12 @@ from abc import ABC, abstractmethod
 from collections import defaultdict
 from contextlib import asynccontextmanager, nullcontext
 from functools import partial
+from typing import ClassVar
 
 import anyio
 import uvicorn
 import zstandard
 from starlette.applications import Starlette
-from starlette.routing import WebSocketRoute
 
 from machines.events.inputs import StepAsked, TurnEnded, TurnFailed
 from machines.vocabulary import Attachment
@@ -47,9 +47,13 @@ class Recorder:
         self.heard_until = None
         self.hold = lambda session, question: False
         self.thawed = None  # an event that the gate waits for
-        self.connected = False
+        self.connections = set()
         self.gaps = []
         self.first_tools = defaultdict(list)
+
+    @property
+    def connected(self):
+        return bool(self.connections)
 
     def of(self, session, kind):
         return [item for item in self.log[session] if isinstance(item, kind)]
@@ -71,7 +75,7 @@ class Recorder:
     def unsettled(self):
         return self.pending
 
-    def watched_until(self):
+    def watched_until(self, connection=""):
         return self.heard_until
 
     async def cursor(self, session, *, stored=False):
@@ -90,10 +94,10 @@ class Recorder:
         self.first_tools[session].append(at)
 
     def joined(self, connection=""):
-        self.connected = True
+        self.connections.add(connection)
 
     def lost(self, connection=""):
-        self.connected = False
+        self.connections.discard(connection)
 
     def missed(self, since, steps):
         self.gaps.append((since, steps))
@@ -102,18 +106,38 @@ class Recorder:
 class World(ABC):
     """A host, its scripted `model`, and a person in front of it. Sessions work in `directory`.
 
-    The names of the models and tools are DSH's, for another host's world to replace.
+    What is set here is DSH's, for another host's world to replace.
     """
+
+    # What the host has that the supervisor never asks for, and so is not among its `Abilities`.
+    queue = True  # a person's message can wait for a turn of its own
+    jobs = True  # a command can run in the background, and wakes the session when it ends
+    background_subagents = True  # so can a subagent
 
     main_model = "deepseek-official/deepseek-flash"
     text_only_model = "deepseek-official/deepseek-v4-pro"
     other_model = "backup/backup-1"
+    compaction_points: ClassVar = {main_model: 678_464, other_model: 126_464}
+    failure = Reply("no", status=500)  # that the host does not retry by itself
+    subagent_ended = "ubagent"  # in what its parent is told
+    image_block = "image"  # its type in a request
     question = Reply(tools=[ToolCall("ask_user_question", {"questions": [{"id": "a", "question": "Which?"}]})])
 
     def __init__(self, model, directory):
         self.model, self.directory = model, directory
         self.seen = Recorder()
         self.host = None
+
+    def in_own_words(self, reply):
+        """A reply that calls DSH's tools, as one that calls this host's."""
+        return reply
+
+    def news_in(self, request):
+        """The last thing that the model was told, where it would hear of a subagent's end."""
+        return request.user_messages[-1]
+
+    def images_in(self, request):
+        return str(request.body).count(f"'type': '{self.image_block}'")
 
     def job(self, flag):
         """A reply that starts a job, which ends once the file `flag` exists."""
@@ -153,17 +177,17 @@ class World(ABC):
 
     @abstractmethod
     async def archive(self, session):
-        """DSH's "Stop and archive"."""
+        """Stop it, and put it away."""
 
     @abstractmethod
     async def delete(self, session, message): ...
 
-    @abstractmethod
-    async def set_goal(self, session, objective, rounds): ...
+    async def set_goal(self, session, objective, rounds):
+        raise NotImplementedError
 
-    @abstractmethod
     async def goal(self, session):
         """(objective, rounds in all, "armed" or "disarmed" or the phase if it is not active), or None."""
+        raise NotImplementedError
 
     @abstractmethod
     async def inbox(self, session):
@@ -196,7 +220,9 @@ class _Server(uvicorn.Server):
     capture_signals = nullcontext
 
 
-class DshWorld(World):
+class LabWorld(World):
+    """A real host in its lab."""
+
     def __init__(self, lab, tasks, routes=()):
         super().__init__(lab.model, str(lab.work))
         self.lab, self._tasks, self._routes = lab, tasks, routes
@@ -214,6 +240,9 @@ class DshWorld(World):
             finally:
                 await world.leave()
 
+    @abstractmethod
+    def make_host(self): ...
+
     async def join(self):
         self.start_supervisor()
         self.endpoint.write(self.lab.home)
@@ -222,8 +251,8 @@ class DshWorld(World):
     def start_supervisor(self):
         listener = socket.create_server(("127.0.0.1", 0))
         self.endpoint = Endpoint(listener.getsockname()[1], os.getpid(), secrets.token_urlsafe())
-        self.host = DshHost(self.endpoint.token, Passes(self.lab.home), workspace=self.lab.work)
-        app = Starlette(routes=[WebSocketRoute("/plugin", self.host.serve_plugin), *self._routes])
+        self.host = self.make_host()
+        app = Starlette(routes=[*self.host.routes(), *self._routes])
         self._server = _Server(uvicorn.Config(app, log_level="warning", ws_per_message_deflate=False))
         self._left = anyio.Event()
         self._tasks.start_soon(self._supervise, listener)
@@ -233,7 +262,7 @@ class DshWorld(World):
             tasks.start_soon(self.host.watch, self.seen)
             await self._server.serve([listener])
             tasks.cancel_scope.cancel()
-        self.seen.connected = False
+        self.seen.connections.clear()
         self._left.set()
 
     async def leave(self):
@@ -247,6 +276,19 @@ class DshWorld(World):
         await until(lambda: not self.seen.connected)
         await anyio.to_thread.run_sync(self.lab.start)
         await until(lambda: self.seen.connected or not self._server, "the plugin to dial")
+
+    async def new_session(self):
+        return await anyio.to_thread.run_sync(self.lab.open_session)
+
+    def attach(self, name, content, image_type=None):
+        digest = hashlib.sha256(content).hexdigest()
+        (self.lab.home.attachments / digest).write_bytes(content)
+        return Attachment(digest=digest, name=name, size=len(content), image_type=image_type)
+
+
+class DshWorld(LabWorld):
+    def make_host(self):
+        return DshHost(self.endpoint.token, Passes(self.lab.home), workspace=self.lab.work)
 
     async def call(self, method, **args):
         return await anyio.to_thread.run_sync(partial(self.lab.call, method, **args))
@@ -262,9 +304,6 @@ class DshWorld(World):
 
     async def rows(self):
         return {row["sessionId"]: row for row in (await self.call("session/list", _request={}))["items"]}
-
-    async def new_session(self):
-        return await anyio.to_thread.run_sync(self.lab.open_session)
 
     async def say(self, session, text, *, steer=False):
         await anyio.to_thread.run_sync(self.lab.prompt, session, text, "steer" if steer else "queue")
@@ -316,8 +355,3 @@ class DshWorld(World):
     def back_up(self):
         path = self.lab.home.root / "retired.json"
         return partial(path.write_bytes, path.read_bytes()) if path.exists() else path.unlink
-
-    def attach(self, name, content, image_type=None):
-        digest = hashlib.sha256(content).hexdigest()
-        (self.lab.home.attachments / digest).write_bytes(content)
-        return Attachment(digest=digest, name=name, size=len(content), image_type=image_type)

@@ -27,9 +27,7 @@ class Home:
         self.passes = self.root / "passes"
         self.dock_words = self.root / "dock-words.json"
         self.dsh = self.root / "dsh"
-        self.dsh_log = self.root / "dsh.log"
         self.dsh_patch = self.root / "dsh.patch.yml"
-        self.dsh_record = self.root / "dsh.json"
 
     @classmethod
     def locate(cls, environ: Mapping[str, str] = os.environ) -> Self:

@@ -112,7 +112,7 @@ class StepAsked(Observation, tag="step.asked", kw_only=True):
 
 
 class StepFinished(Observation, tag="step.finished", kw_only=True):
-    """The model answered. The tools that it called have not run yet."""
+    """The model answered. A host may tell this before the tools that it called have run, or after."""
 
     turn: int
     step: int

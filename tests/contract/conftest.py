@@ -1,6 +1,9 @@
 import pytest
+from msgspec.structs import asdict
 
 from tests.lab import Lab
+from tests.opencode.lab import OpencodeLab
+from tests.opencode.world import OpencodeWorld
 from tests.simulation.world import SimulatedWorld
 from tests.world import DshWorld
 
@@ -16,10 +19,20 @@ def lab():
         yield lab
 
 
-@pytest.fixture(params=[pytest.param("dsh", marks=pytest.mark.dsh), "simulated"])
+@pytest.fixture(scope="session")
+def opencode_lab():
+    with OpencodeLab() as lab:
+        yield lab
+
+
+@pytest.fixture(
+    params=[*(pytest.param(name, marks=getattr(pytest.mark, name)) for name in ("dsh", "opencode")), "simulated"]
+)
 def surroundings(request, tmp_path):
     if request.param == "simulated":
         return SimulatedWorld.around(tmp_path)
+    if request.param == "opencode":
+        return OpencodeWorld.around(request.getfixturevalue("opencode_lab"))
     return DshWorld.around(request.getfixturevalue("lab"))
 
 
@@ -31,7 +44,8 @@ async def any_world(surroundings):
 
 @pytest.fixture
 def world(any_world, request):
+    has = asdict(any_world.host.abilities) | {"queue": any_world.queue, "jobs": any_world.jobs}
     needed = (ability for marker in request.node.iter_markers("needs") for ability in marker.args)
-    if lacking := [ability for ability in needed if not getattr(any_world.host.abilities, ability)]:
+    if lacking := [ability for ability in needed if not has[ability]]:
         pytest.skip(f"{any_world.host.name} has no {', '.join(lacking)}")
     return any_world

@@ -18,6 +18,7 @@ from tests.world import until
 from watchkeeper.demo.model import Reply
 
 PNG = base64.b64decode("iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAIAAACQd1PeAAAADElEQVR4nGNgYPgPAAEDAQAIicLsAAAAAElFTkSuQmCC")
+INSTRUCTION = "Write its handoff brief now"
 
 
 def new_id():
@@ -65,7 +66,7 @@ async def turns_end(world, session, count):
 
 async def start(world, *replies, text="TASK!"):
     session = await world.new_session()
-    world.model.script(*replies, session=session)
+    world.model.script(*map(world.in_own_words, replies), session=session)
     await world.say(session, text)
     return session
 

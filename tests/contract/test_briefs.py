@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.contract.scenes import (
+    INSTRUCTION,
     finished,
     message,
     set_inbox,
@@ -25,7 +26,7 @@ async def test_a_side_call_extends_the_last_request_and_leaves_no_trace(world):
     session = await finished(world, bash("true"))
     before = await world.host.history(session)
     world.model.script(Reply("A brief"), session=session, summary=True)
-    assert await world.host.ask_model(session, "Write it", 900, None, 60) == "A brief"
+    assert await world.host.ask_model(session, INSTRUCTION, 900, None, 60) == "A brief"
     last, asked = (request.body for request in world.model.requests(session=session)[-2:])
     assert asked["messages"][: len(last["messages"])] == last["messages"]
     assert (asked["tools"], asked.get("system"), asked["max_tokens"]) == (last["tools"], last.get("system"), 900)
@@ -34,14 +35,15 @@ async def test_a_side_call_extends_the_last_request_and_leaves_no_trace(world):
 
 @pytest.mark.needs("side_call")
 @pytest.mark.parametrize(
-    ("reply", "code"), [(Reply("No", status=429), "RATE_LIMIT"), (bash("true"), "UNFINISHED_REPLY")]
+    ("reply", "field", "value"),
+    [(Reply("No", status=429), "guess", "rate-limit"), (bash("true"), "code", "UNFINISHED_REPLY")],
 )
-async def test_an_error_or_a_reply_without_text_is_a_failure(world, reply, code):
+async def test_an_error_or_a_reply_without_text_is_a_failure(world, reply, field, value):
     session = await finished(world)
     world.model.script(reply, session=session, summary=True)
     with pytest.raises(ModelCallFailed) as raised:
-        await world.host.ask_model(session, "Write it", 900, None, 60)
-    assert raised.value.failure.code == code
+        await world.host.ask_model(session, INSTRUCTION, 900, None, 60)
+    assert getattr(raised.value.failure, field) == value
 
 
 async def test_the_history_has_the_persons_words_and_what_the_tools_did(world):

@@ -32,11 +32,12 @@ pytestmark = pytest.mark.anyio
 
 
 async def test_what_happened_while_we_were_away_comes_once_and_late(world):
-    session, release = await busy(world, Reply("no", status=500))
+    session, release = await busy(world, world.failure)
     await world.seen.next(session, SessionSeen, 2)
     await world.leave()
     known = len(world.seen.log[session])
     release.set()
+    await turns_end(world, session, 1)
     await world.say(session, "more")
     await turns_end(world, session, 2)
     await world.join()
@@ -53,10 +54,10 @@ async def test_what_happened_while_we_were_away_comes_once_and_late(world):
     assert world.seen.kinds(session, known) == ["Rejoined"]
 
 
-@pytest.mark.parametrize(("reply", "ending"), [(Reply("no", status=500), "failed"), (Reply("done"), "completed")])
-async def test_first_contact_tells_only_how_an_old_turn_ended(world, reply, ending):
+@pytest.mark.parametrize("ending", ["failed", "completed"])
+async def test_first_contact_tells_only_how_an_old_turn_ended(world, ending):
     await world.leave()
-    session = await start(world, reply)
+    session = await start(world, world.failure if ending == "failed" else Reply("done"))
     await turns_end(world, session, 1)
     world.seen.heard_until = now_ms() if ending == "completed" else None  # one that failed unwatched would be news
     await world.join()

@@ -37,7 +37,11 @@ async def test_a_model_is_selected_for_one_session_unless_it_has_changed(world):
     await world.say(session, "again")
     await world.seen.ended(session, 2)
     asked = world.seen.of(session, StepAsked)[-1]
-    assert (asked.model, asked.window_tokens, asked.compaction_point) == (world.other_model, 200_000, 126_464)
+    assert (asked.model, asked.window_tokens, asked.compaction_point) == (
+        world.other_model,
+        200_000,
+        world.compaction_points[world.other_model],
+    )
     assert world.model.requests()[-1].model == "backup-1"
     assert (await world.host.facts(await world.new_session())).model == world.main_model
     assert (world.host.capacity_of(world.other_model).window, world.host.capacity_of("no/such")) == (200_000, None)
@@ -76,7 +80,7 @@ async def test_images_are_left_out_of_later_requests_once(world, which, left):
         await world.host.perform(session, DropImages(id="d", which=which))
     await world.say(session, "again")
     await world.seen.ended(session, 4)
-    assert str(world.model.requests(session=session)[-1].body).count("'type': 'image'") == left
+    assert world.images_in(world.model.requests(session=session)[-1]) == left
 
 
 async def test_a_probe_tells_a_quiet_model_from_a_working_tool(world):
@@ -94,6 +98,15 @@ async def test_a_probe_tells_a_quiet_model_from_a_working_tool(world):
 
     await until(stalled)
     await world.stop(session)
+
+
+async def test_cancelling_a_turn_keeps_the_inbox_and_is_no_stop_by_the_person(world):
+    session = await start(world, Reply("Hm", fault="stall"))
+    await until(lambda: world.model.requests(session=session))
+    await world.say(session, "STEER!", steer=True)
+    await world.host.perform(session, CancelTurn(id="c", turn=1))
+    ended = world.seen.log[session][-1]
+    assert (ended.outcome, ended.by_person, await world.inbox(session)) == ("cancelled", False, ["STEER!"])
 
 
 @pytest.mark.needs("goals")

@@ -37,6 +37,7 @@ async def test_a_question_tells_whether_the_step_before_was_new_or_a_wait(world)
     assert (again.waited, wait.waited) == (False, True)
 
 
+@pytest.mark.needs("jobs")
 async def test_a_question_tells_whether_a_job_runs(world):
     job = ToolCall("bash", {"command": "sleep 600", "description": "Serve", "run_in_background": True})
     session = await finished(world, Reply(tools=[job]), Reply("done"))

@@ -8,6 +8,7 @@ from machines.effects import SelectModel
 from machines.events.inputs import (
     MessageRemoved,
     PersonSpoke,
+    PersonStopped,
     SessionSeen,
 )
 from tests.contract.scenes import (
@@ -26,6 +27,11 @@ from tests.world import until
 from watchkeeper.demo.model import Reply
 
 pytestmark = pytest.mark.anyio
+
+
+def first_heard(world):
+    """By the successor of a session that was `held`."""
+    return ["BRIEF!", "STEER!"] if world.queue else ["BRIEF!", "STEER!", "QUEUED!"]
 
 
 async def test_a_key_finds_the_same_session_until_that_is_used(world):
@@ -58,10 +64,10 @@ async def test_the_successor_gets_the_brief_and_then_all_that_waited_once(world)
     new, brief = await succeed(world, old), message("BRIEF!", "brief")
     for _ in range(2):
         assert (await set_inbox(world, new, brief, wake=True, takes_over=old, show=world.host.abilities.view)).took_over
-        await world.seen.ended(new, 2)
-    assert heard(world, new, 0) == ["BRIEF!", "STEER!"]
+        await world.seen.ended(new, 1 + world.queue)
+    assert heard(world, new, 0) == first_heard(world)
     assert heard(world, new) == ["BRIEF!", "STEER!", "QUEUED!"]
-    assert len(world.model.requests(session=new)) == 2
+    assert len(world.model.requests(session=new)) == 1 + world.queue
     assert await world.inbox(old) == []
     assert world.seen.of(new, SessionSeen)[-1].title == "Task (2)"
     assert not world.seen.of(new, PersonSpoke)
@@ -82,7 +88,7 @@ async def test_the_hosts_death_at_each_step_loses_and_repeats_nothing(world, gen
 
     await set_inbox(world, new, brief, wake=True, takes_over=old)
     await until(lambda: world.model.requests(session=new) and "QUEUED!" in heard(world, new))
-    assert heard(world, new, 0) == ["BRIEF!", "STEER!"]
+    assert heard(world, new, 0) == first_heard(world)
     assert heard(world, new) == ["BRIEF!", "STEER!", "QUEUED!"]
     assert await world.inbox(old) == await world.inbox(new) == []
 
@@ -107,5 +113,5 @@ async def test_a_session_that_the_person_has_stopped_counts_as_used(world):
     old = await finished(world)
     first = await succeed(world, old)
     await world.stop(first)
-    await until(lambda: world.notices(first))
+    await world.seen.next(first, PersonStopped)
     assert await succeed(world, old) != first

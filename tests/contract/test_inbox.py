@@ -29,7 +29,6 @@ from tests.contract.scenes import (
     turns_end,
 )
 from tests.world import until
-from watchkeeper.demo.model import Reply
 
 pytestmark = pytest.mark.anyio
 
@@ -87,7 +86,7 @@ async def test_a_turn_about_to_finish_reads_notes_and_the_persons_messages_as_th
 
 
 async def failed_with_queued(world):
-    session, release = await busy(world, first=Reply("no", status=500))
+    session, release = await busy(world, first=world.failure)
     for text in ("FIRST!", "SECOND!"):
         await world.say(session, text)
     release.set()
@@ -95,6 +94,7 @@ async def failed_with_queued(world):
     return session
 
 
+@pytest.mark.needs("queue")
 async def test_a_wake_leaves_queued_messages_to_turns_of_their_own(world):
     session = await failed_with_queued(world)
     await set_inbox(world, session, message("RESUME!", "resume"), wake=True)
@@ -110,8 +110,9 @@ async def test_a_wake_leaves_queued_messages_to_turns_of_their_own(world):
 async def test_a_wake_with_nothing_else_waiting_takes_the_first_queued_message(world):
     session = await failed_with_queued(world)
     assert (await set_inbox(world, session, wake=True)).woke
-    await world.seen.ended(session, 3)
-    assert [heard(world, session, request)[1:] for request in (1, 2)] == [["FIRST!"], ["FIRST!", "SECOND!"]]
+    await world.seen.ended(session, 2 + world.queue)
+    assert heard(world, session, 1)[1:] == (["FIRST!"] if world.queue else ["FIRST!", "SECOND!"])
+    assert heard(world, session)[1:] == ["FIRST!", "SECOND!"]
 
 
 async def test_a_wake_after_a_later_turn_changes_nothing(world):
@@ -194,7 +195,7 @@ async def test_attachments_arrive_and_a_bad_one_refuses_only_its_message(world):
     assert (sent.waiting + sent.claimed + sent.read, list(sent.refused)) == ((good.id,), [bad.id])
     await world.seen.ended(session, 2)
     assert heard(world, session) == ["TASK!", "GOOD!"]
-    assert "'type': 'image'" in str(world.model.requests(session=session)[-1].body)
+    assert world.images_in(world.model.requests(session=session)[-1]) == 1
     [said] = [entry for entry in (await world.host.history(session)).entries if getattr(entry, "id", "") == good.id]
     image, file = said.attachments
     assert image.startswith("图 1.png") and "a b.txt" in file

@@ -27,6 +27,7 @@ from watchkeeper.demo.model import bash
 pytestmark = [pytest.mark.anyio, pytest.mark.needs("gate")]
 
 
+@pytest.mark.needs("jobs")
 async def test_a_late_job_is_refused_with_no_supervisor_and_moves_once(world):
     flag = flag_in(world)
     old, new = await handed_off(world, world.job(flag))

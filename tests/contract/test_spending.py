@@ -2,11 +2,12 @@
 
 import threading
 import uuid
+from functools import partial
 
 import pytest
 
 from machines.events.inputs import Spent, StepFinished, SubagentAsked
-from tests.contract.scenes import finished, start, turns_end
+from tests.contract.scenes import INSTRUCTION, finished, start, turns_end
 from tests.world import until
 from watchkeeper.demo.model import Reply, ToolCall, bash
 
@@ -22,7 +23,7 @@ def delegating(world, *replies):
 async def test_a_step_and_a_side_call_are_each_counted_once(world):
     session = await finished(world, Reply("Done", input_tokens=700))
     world.model.script(Reply("A brief", input_tokens=900), session=session, summary=True)
-    await world.host.ask_model(session, "Write it", 900, None, 60)
+    await world.host.ask_model(session, INSTRUCTION, 900, None, 60)
     await world.seen.next(session, Spent)
     ((step,), (call,)) = (world.seen.of(session, kind) for kind in (StepFinished, Spent))
     assert (step.usage.model, step.usage.input) == (world.main_model, 700)
@@ -35,11 +36,12 @@ async def test_a_subagents_calls_count_once_whether_or_not_we_were_there(world):
     call, _ = delegating(world, bash("true", input_tokens=100), Reply("Found", input_tokens=200, hold=release))
     session = await start(world, call)
     await world.seen.next(session, Spent)
-    await world.seen.ended(session)
+    if world.background_subagents:
+        await world.seen.ended(session)
     assert len(world.seen.first_tools[session]) == 1
     await world.leave()
     release.set()
-    await turns_end(world, session, 2)
+    await turns_end(world, session, 1 + world.background_subagents)
     for _ in range(2):
         await world.join()
         counted = [(each.purpose, each.usage.input) for each in world.seen.of(session, Spent)]
@@ -52,6 +54,7 @@ async def test_a_subagent_whose_step_is_held_ends_and_its_parent_hears_of_it(wor
     call, marker = delegating(world, bash("true"), bash("true"))
     world.seen.hold = lambda session, asked: isinstance(asked, SubagentAsked) and world.seen.of(session, Spent)
     session = await start(world, call)
-    await until(lambda: any("ubagent" in each.user_messages[-1] for each in world.model.requests(session=session)[1:]))
+    requests = partial(world.model.requests, session=session)
+    await until(lambda: any(world.subagent_ended in world.news_in(each) for each in requests()[1:]))
     assert [each.model for each in world.seen.of(session, SubagentAsked)] == [world.main_model] * 2
     assert len(world.model.requests(marker=marker)) == 1

@@ -20,7 +20,6 @@ from tests.contract.scenes import (
     succeed,
     turns_end,
 )
-from watchkeeper.demo.model import Reply
 
 pytestmark = pytest.mark.anyio
 
@@ -35,7 +34,7 @@ async def refused(world, session, effect):
 
 
 async def failed(world):
-    return await finished(world, Reply("no", status=500))
+    return await finished(world, world.failure)
 
 
 async def test_a_stop_is_seen_with_or_without_an_open_turn(world):
@@ -69,7 +68,7 @@ async def test_a_stop_refuses_a_wake_until_it_is_known(world, away):
 
 async def test_first_contact_tells_of_a_stop_that_stands(world):
     await world.leave()
-    session = await start(world, Reply("no", status=500))
+    session = await start(world, world.failure)
     await turns_end(world, session, 1)
     await world.stop(session)
     await world.join()

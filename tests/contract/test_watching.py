@@ -49,7 +49,11 @@ async def test_a_turn_is_reported_in_order(world):
     ]
     first, second = seen.of(session, StepAsked)
     assert (first.by_person, second.by_person, second.turn, second.step) == (True, False, 1, 2)
-    assert (second.model, second.window_tokens, second.compaction_point) == (world.main_model, 1_000_000, 678_464)
+    assert (second.model, second.window_tokens, second.compaction_point) == (
+        world.main_model,
+        1_000_000,
+        world.compaction_points[world.main_model],
+    )
     assert 50_000 <= second.used_tokens < 51_000
     step = seen.of(session, StepFinished)[0]
     assert (step.prompt_tokens, step.tools, step.cut) == (50_000, ("bash",), False)
@@ -81,7 +85,7 @@ async def test_subagents_are_never_reported(world):
     before = set(world.seen.log)
     session = await start(world, Reply(tools=[ToolCall("subagent", {"description": "child", "prompt": "work"})]))
     child = await until(lambda: next((r.session for r in world.model.requests() if r.session != session), None))
-    await until(lambda: any(child in r.user_text for r in world.model.requests(session=session)))
+    await until(lambda: any(child in world.news_in(r) for r in world.model.requests(session=session)))
     assert set(world.seen.log) - before == {session}
     assert (await world.host.facts(child)).subagent
 
@@ -95,6 +99,14 @@ async def test_a_reply_that_broke_off_is_told_from_one_that_never_began(world):
 
 
 async def test_a_turn_is_the_persons_only_if_their_message_started_it(world):
+    session = await finished(world)
+    await set_inbox(world, session, message("NOTE!"), wake=True)
+    await world.seen.ended(session, 2)
+    assert [turn.by_person for turn in world.seen.of(session, TurnStarted)] == [True, False]
+
+
+@pytest.mark.needs("queue", "jobs")
+async def test_a_queued_message_starts_a_turn_of_the_persons_and_a_job_does_not(world):
     flag = flag_in(world)
     session, release = await busy(world, Reply("done"), Reply("done"), first=world.job(flag))
     await world.say(session, "QUEUED!")
@@ -191,9 +203,15 @@ async def test_calls_say_not_now_while_the_host_is_away(world):
         await world.host.facts("any")
 
 
-async def test_what_a_turn_leaves_undone_or_running_is_reported(world):
-    serve = ToolCall("bash", {"command": "sleep 600", "description": "Serve", "run_in_background": True})
-    session = await finished(world, todos(["Lexer"], ["Parser", "Docs"]), Reply(tools=[serve]), Reply("done"))
+async def test_what_a_turn_leaves_undone_is_reported(world):
+    session = await finished(world, todos(["Lexer"], ["Parser", "Docs"]), Reply("done"))
     [written], [ended] = world.seen.of(session, TodosWritten), world.seen.of(session, TurnEnded)
-    assert (written.open, written.next, len(ended.running.jobs)) == (2, "Parser", 1)
+    assert (written.open, written.next) == (2, "Parser")
     assert ended.running.process == world.seen.of(session, Rejoined)[0].running.process != ""
+
+
+@pytest.mark.needs("jobs")
+async def test_what_a_turn_leaves_running_is_reported(world):
+    serve = ToolCall("bash", {"command": "sleep 600", "description": "Serve", "run_in_background": True})
+    session = await finished(world, Reply(tools=[serve]), Reply("done"))
+    assert len((await world.seen.ended(session)).running.jobs) == 1

@@ -24,10 +24,10 @@ QUICK = "[recovery]\ndelay_s = 0.1\ncooldown_s = 0\nstagger_s = 0\n"
 
 
 class Product:
-    """`lab` is DSH as a person's browser sees it, and `model` is the scripted model."""
+    """`lab` is the host, DSH unless another is given, as a person sees it. `model` is the scripted model."""
 
-    def __init__(self, config=QUICK, *, start=True, **lab_options):
-        self.lab = Lab(start=False, **lab_options)
+    def __init__(self, config=QUICK, *, start=True, lab=None, **lab_options):
+        self.lab = lab or Lab(start=False, **lab_options)
         self._config, self._start = config, start
         self.process, self.program = None, [WATCHKEEPER]
 

@@ -19,7 +19,7 @@ _POLL_S = 0.02
 _NO_THINKING = "The `content[].thinking` in the thinking mode must be passed back to the API."
 _STREAM_HEADERS = {"content-type": "text/event-stream", "transfer-encoding": "chunked"}
 # Only the DeepSeek provider marks summary calls with a header. On the other wire the instruction gives them away.
-_SUMMARY_PHRASES = ("acting as a compaction engine", "Write its handoff brief now")
+_SUMMARY_PHRASES = ("acting as a compaction engine", "Write its handoff brief now", "Here is the conversation so far:")
 
 
 class ScriptedModel:
@@ -160,7 +160,7 @@ class _Exchange(BaseHTTPRequestHandler):
         return Request(
             time=time.time(),
             model=body["model"],
-            session=self.headers.get("x-deepseek-harness-session-id"),
+            session=self.headers.get("x-deepseek-harness-session-id") or self.headers.get("x-opencode-session-id"),
             summary="x-deepseek-harness-compact" in self.headers or instructed,
             tokens=wire.estimate_tokens([body.get("system"), body.get("tools"), body["messages"]]),
             user_messages=messages,

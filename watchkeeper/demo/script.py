@@ -63,7 +63,7 @@ class Request(msgspec.Struct, frozen=True, kw_only=True):
     """Seconds since the epoch, on arrival."""
     model: str
     session: str | None
-    """Only the DeepSeek provider names the session; match the other provider's calls by marker or model."""
+    """In DSH only the DeepSeek provider names the session; match the other's calls by marker or model."""
     summary: bool
     """Whether this asks for a brief or a compaction, and is no step of a turn."""
     tokens: int

@@ -73,6 +73,8 @@ class Messages:
         news = [ACTIONS[cast(Action, resume.action)].for_model]
         if tools := ", ".join(resume.open_tools):
             news.append(f"The outcome of the last call to {tools} is unknown: check what it did before you repeat it.")
+            if not state.abilities.ends_commands:
+                news.append("A shell command that was cut off may still be running: look for its process first.")
         if resume.again:
             return " ".join(filter(None, ["[watchkeeper] That try failed too.", *news, "Go on."]))
         what_happened = " ".join(filter(None, [_what_happened(resume), *news]))

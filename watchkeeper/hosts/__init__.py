@@ -17,6 +17,7 @@ class Listed(NamedTuple):
 # By the name in `--host` and in the log.
 HOSTS = {
     "dsh": Listed("DSH", "watchkeeper.hosts.dsh.setup"),
+    "opencode": Listed("opencode", "watchkeeper.hosts.opencode.setup"),
 }
 HOSTS_COMMANDS = {"import": "watchkeeper.hosts.dsh.import_command:import_"}  # those that only one host has
 FIRST_HOST = next(iter(HOSTS))  # meant when none is named, as in sessions from before there were several

@@ -23,6 +23,7 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 PAIRING_S = 5
+_POLICY_VIOLATION = 1008
 _NO_PAIRING = (msgspec.DecodeError, WebSocketDisconnect, OSError, KeyError, TypeError)  # the last two: a binary message
 _PASSING = ("not-now", "ENOSPC", "EDQUOT")  # a full disk may have room again in a moment
 
@@ -98,6 +99,11 @@ async def pair(websocket: WebSocket, token: str, passes: Passes, protocol: int) 
         if has_token and passes.admits_plugin(response.word, response.hello.protocol):
             return replace(response.hello, outdated=response.hello.protocol != protocol)
     return None
+
+
+async def turn_away(websocket: WebSocket) -> None:
+    with suppress(WebSocketDisconnect, RuntimeError):
+        await websocket.close(_POLICY_VIOLATION)
 
 
 class Link:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from urllib.parse import parse_qs, urlsplit
+from urllib.parse import parse_qsl, urlsplit
 
 from watchkeeper.home import Home
 from watchkeeper.hosts import setup_of
@@ -28,7 +28,8 @@ class LiveSecrets:
         for name, adapter in self._adapters.items():
             for connection in set(adapter.connections) - self._seen:
                 environ, directory = surroundings(connection.pid)
-                self.add([*in_variables(environ), *parse_qs(urlsplit(connection.login_url).query).get("token", ())])
+                login = [value for _, value in parse_qsl(urlsplit(connection.login_url).query)]
+                self.add([*in_variables(environ), *login])
                 self._started_in.add((name, frozenset(environ.items()), directory))
                 self._seen.add(connection)
         for name, variables, directory in tuple(self._started_in):

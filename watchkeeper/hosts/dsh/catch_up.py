@@ -5,18 +5,17 @@ from msgspec.structs import replace
 from actors.clock import local_zone
 from machines.events.inputs import (
     Observation,
-    PersonStopped,
     Rejoined,
     RequestOpened,
     SessionSeen,
     TurnFailed,
-    TurnStarted,
 )
 from watchkeeper.hosts.dsh.events import Json, SessionEvent
 from watchkeeper.hosts.dsh.requests import Asked
 from watchkeeper.hosts.dsh.translate import Cursor, Translator
 from watchkeeper.hosts.dsh.usage import Call
 from watchkeeper.hosts.dsh.work import left_running
+from watchkeeper.hosts.first_contact import introduction
 from watchkeeper.hosts.link import Wire
 from watchkeeper.hosts.requests import id_for
 
@@ -56,10 +55,8 @@ def catch_up(past: Past, cursor: Cursor | None, since: int | None, now: int) -> 
         elif cursor is None or _is_news(event, found, past.unseen, cursor):
             missed += found
     if cursor is None and past.tip:
-        news = _last_turn(missed, 0 if past.unwatched and since else since)
-        at = news[0].at if news else now
-        seen = SessionSeen(at=at, title=translator.title, directory=past.directory, late=bool(news))
-        missed = [seen if news else replace(seen, answer=translator.answer), *news]
+        seen = SessionSeen(at=now, title=translator.title, directory=past.directory, answer=translator.answer)
+        missed = introduction(seen, missed, 0 if past.unwatched and since else since)
     translator.place = (past.tip.seq, past.tip.time) if past.tip else None
     for call in past.calls:
         missed += translator.count(call, late=True)
@@ -100,12 +97,3 @@ def _ends_crashed_turn(found: list[Observation]) -> bool:
 def _is_news(event: SessionEvent, found: list[Observation], unseen: int, cursor: Cursor) -> bool:
     """DSH writes a crashed turn's end afterwards, with an old time and perhaps a seq that we have seen."""
     return event.data["turn"] > cursor.ended_turn if _ends_crashed_turn(found) else event.seq >= unseen
-
-
-def _last_turn(observations: list[Observation], since: int | None) -> list[Observation]:
-    """If it began after `since`. A stop that came after it still stands, however old."""
-    told = [each for each in observations if not isinstance(each, SessionSeen)]
-    start = next((at for at in reversed(range(len(told))) if isinstance(told[at], TurnStarted)), None)
-    if start is not None and since is not None and told[start].at > since:
-        return told[start:]
-    return [each for each in told[-1:] if isinstance(each, PersonStopped)]

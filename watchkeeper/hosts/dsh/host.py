@@ -2,23 +2,22 @@
 
 import logging
 import re
-import uuid
 from contextlib import suppress
 from pathlib import Path
 from types import NoneType
 
 import anyio
 from starlette.routing import BaseRoute, WebSocketRoute
-from starlette.websockets import WebSocket, WebSocketDisconnect
+from starlette.websockets import WebSocket
 
 from actors.clock import local_zone, now_ms
 from actors.host import HostError, HostUnavailable, ImageLimits, SessionFacts, Watcher
 from machines.effects import HostEffect
 from machines.events.inputs import Outcome
-from machines.failures.classes import Failure
 from machines.vocabulary import Abilities, Capacity, Model
 from watchkeeper.briefs.history import History, Takeover
-from watchkeeper.briefs.source import UNFINISHED, ModelCallFailed
+from watchkeeper.briefs.source import ModelCallFailed
+from watchkeeper.hosts import calls, summaries
 from watchkeeper.hosts.adapter import Adapter
 from watchkeeper.hosts.dsh import effects, import_route, readiness
 from watchkeeper.hosts.dsh.error_codes import failure_of
@@ -28,23 +27,17 @@ from watchkeeper.hosts.dsh.history import read_history
 from watchkeeper.hosts.dsh.outdated import Standby
 from watchkeeper.hosts.dsh.permissions import Permissions
 from watchkeeper.hosts.dsh.watching import Watching
-from watchkeeper.hosts.link import Connection, Link, Wire, not_connected, pair
+from watchkeeper.hosts.link import Connection, Link, Wire, not_connected, pair, turn_away
 from watchkeeper.passes import Passes
 from watchkeeper.upkeep.health import Finding
 
 log = logging.getLogger(__name__)
 
 PROTOCOL = 2  # as in plugin/index.js
-_POLICY_VIOLATION = 1008
-_CUT_SHORT = {
-    "max-tokens": "The model's reply was cut at its output cap.",
-    "tool-calls": "The model called a tool in place of finishing its reply.",
-    "other": "The model did not finish its reply.",
-}
+_CUT_SHORT = {"max-tokens": summaries.CUT_AT_CAP, "tool-calls": summaries.CALLED_A_TOOL}
 _SLASH_COMMAND = re.compile(r"\s*/([a-z][a-z0-9_-]*)(?:\s|$)")
 # DSH lists these only for a session that is loaded, or leaves them to its page.
 _UNLISTED_COMMANDS = ("compact", "goal", "plan", "model")
-_NO_TEXT = {"code": "EMPTY_RESPONSE", "message": "The model's reply had no text."}
 
 
 class _Limits(Wire, frozen=True):
@@ -113,8 +106,7 @@ class DshHost(Adapter):
             if connection and self._link is None:
                 await self._serve(Link(websocket, connection, "DSH"))
                 return
-        with suppress(WebSocketDisconnect, RuntimeError):
-            await websocket.close(_POLICY_VIOLATION)
+        await turn_away(websocket)
 
     async def responsive(self, connection: Connection) -> bool:
         with suppress(HostUnavailable):
@@ -236,29 +228,16 @@ class DshHost(Adapter):
     async def ask_model(
         self, session: str, instruction: str, max_tokens: int, model: Model | None, silence_s: float
     ) -> str:
-        link, call = self._current(), uuid.uuid4().hex
-        try:
-            reply = await link.call(
-                "askModel",
-                _Reply,
-                call=call,
-                session=session,
-                instruction=instruction,
-                maxTokens=max_tokens,
-                model=model,
-                silenceMs=round(silence_s * 1000),
-            )
-        except anyio.get_cancelled_exc_class():
-            with anyio.move_on_after(1, shield=True), suppress(HostUnavailable):
-                await link.call("abortCall", NoneType, call=call)
-            raise
+        reply = await calls.ask_model(self._current(), _Reply, session, instruction, max_tokens, model, silence_s)
         # DSH has a limit on silence too, which may be the shorter one.
         if reply.finish == "silence" or (reply.failure or {}).get("code") == "TIMEOUT":
-            raise ModelCallFailed(Failure(code="STALLED", message="The model went silent, so the call was cancelled."))
+            raise ModelCallFailed(summaries.STALLED)
         if not reply.failure and reply.finish != "stop":
-            raise ModelCallFailed(Failure(code=UNFINISHED, message=_CUT_SHORT.get(reply.finish, _CUT_SHORT["other"])))
-        if reply.failure or not reply.text.strip():
-            raise ModelCallFailed(failure_of(reply.failure or _NO_TEXT, now_ms=now_ms(), zone=local_zone()))
+            raise ModelCallFailed(_CUT_SHORT.get(reply.finish, summaries.NOT_FINISHED))
+        if reply.failure:
+            raise ModelCallFailed(failure_of(reply.failure, now_ms=now_ms(), zone=local_zone()))
+        if not reply.text.strip():
+            raise ModelCallFailed(summaries.EMPTY)
         return reply.text
 
     def _current(self) -> Link:

@@ -1,6 +1,5 @@
 """DSH's approvals, questions and plan reviews as requests."""
 
-import json
 from contextlib import suppress
 from typing import Any
 
@@ -11,8 +10,7 @@ from machines.events.inputs import RequestClosed, RequestOpened
 from watchkeeper.hosts.dsh.calls import SHELLS
 from watchkeeper.hosts.dsh.events import UNKNOWN_SHAPE, Json
 from watchkeeper.hosts.link import Wire
-from watchkeeper.hosts.requests import id_for
-from watchkeeper.privacy.masking import masking_obscures
+from watchkeeper.hosts.requests import approval, argument_line, id_for
 
 _RUNS = {**dict.fromkeys(SHELLS, "command"), "run_code": "code"}
 _VERDICTS = {"allowed-once": Reply(verdict="approve"), "rejected": Reply(verdict="deny")}
@@ -61,19 +59,8 @@ class Asked(Wire, frozen=True):
                 if name == _RUNS.get(self.tool_name) and isinstance(value, str):
                     commands.append(value)
                 elif not (name == "justification" and self.reason.endswith(f": {value}")):
-                    written = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-                    others.append(f"{name}: {written}".replace("\n", "\n  "))  # so that no line passes for a name
-        command, arguments = "\n".join(commands), "\n".join(others)
-        return Request(
-            id=id_for(self.key),
-            key=self.key,
-            kind="approval",
-            tool=self.tool_name,
-            command=command,
-            arguments=arguments,
-            reason=self.reason,
-            obscured=masking_obscures(command) or masking_obscures(arguments),
-        )
+                    others.append(argument_line(name, value))
+        return approval(self.key, self.tool_name, "\n".join(commands), others, self.reason)
 
     def reply_in(self, result: Any) -> Reply | None:
         """What was answered in DSH."""

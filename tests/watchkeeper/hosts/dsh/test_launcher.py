@@ -98,7 +98,7 @@ def test_a_port_in_use_is_not_mistaken_for_a_started_dsh(lab):
 
 
 def test_a_reused_pid_is_not_taken_for_dsh(lab):
-    lab.home.dsh_record.write_text(f'{{"port": 1, "pid": {os.getpid()}, "created": 1.0}}')
+    (lab.home.root / "dsh.json").write_text(f'{{"port": 1, "pid": {os.getpid()}, "created": 1.0}}')
     assert lab.launcher.find() is None
 
 

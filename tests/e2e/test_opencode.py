@@ -1,0 +1,80 @@
+"""The whole product on real opencode: the person's own TUI, and the server that `run` starts."""
+
+import pytest
+
+from machines.events.system import HostRestarted
+from tests.e2e.product import Product
+from tests.lab import until
+from tests.opencode.lab import OpencodeLab
+from tests.opencode.tui import Tui
+from watchkeeper.demo.model import Reply, bash
+from watchkeeper.hosts.opencode.program import config_directory
+
+pytestmark = pytest.mark.opencode
+
+
+@pytest.fixture
+def product():
+    with Product(start=False, lab=OpencodeLab(start=False)) as product:
+        yield product
+
+
+def test_the_tui_follows_a_handoff_in_mid_turn(product):
+    lab, model = product.lab, product.model
+    settings = (config_directory(lab.environ) / "opencode.json").read_text()
+    product.cli("plugin", "install", "--host", "opencode")
+    product.run("--attach", wait=False)
+    tui = Tui(lab)
+    until(lambda: "Watching." in product.output, "the TUI's plugin to connect", 120)
+    tui.shows("Ask anything")
+
+    first = bash("touch first-half", "Doing the first half", input_tokens=900_000)
+    model.script(first, Reply("The second half is done"), marker="Port the parser")
+    model.script(
+        Reply("Half of it is ported.\nDone: the first half, with its tests.\nNext steps: the second half."),
+        summary=True,
+    )
+    tui.enter("Port the parser")
+    tui.shows("The second half is done")
+
+    before, summary, after = model.requests()
+    assert product.successor(before.session) == after.session
+    assert (lab.work / "first-half").exists()
+    assert summary.body["messages"][: len(before.body["messages"])] == before.body["messages"]
+    [brief] = after.user_messages
+    assert "Half of it is ported." in brief and "touch first-half" in brief
+    assert product.rests(after.session).turn.ending == "completed"
+
+    tui.enter("Now the docs")
+    assert until(lambda: model.requests()[3:])[0].session == after.session
+    product.cli("plugin", "remove", "--host", "opencode")
+    assert not list(config_directory(lab.environ).glob("plugins/*"))
+    assert (config_directory(lab.environ) / "opencode.json").read_text() == settings
+
+
+def test_run_keeps_a_server_running_and_the_resume_tells_of_the_command_that_lives_on(product):
+    lab, model = product.lab, product.model
+    product.cli("plugin", "install", "--host", "opencode")  # so the server is offered the plugin twice
+    product.run("--host", "opencode")
+    model.script(bash("touch begun; sleep 600"), bash("touch built"), Reply("Built"), marker="Build it")
+    session = product.cli("start", "Build it", "--until", "test -e built").stdout.strip()
+    until((lab.work / "begun").exists)
+    password = lab.launcher.find().environ()["OPENCODE_SERVER_PASSWORD"]
+    lab.kill()
+
+    assert product.cli("wait", session).stdout.strip() == "Built"
+    assert "may still be running" in model.requests()[1].user_messages[-1]
+    assert product.read(lambda log: log.last_system(HostRestarted)).host == "opencode"
+    assert len(lab.journal(session, "start")) == 2
+    assert password not in product.output and "auth_token" not in product.output
+
+
+@pytest.mark.parametrize("command", [("plugin", "install"), ("run", "--port", "0")])
+@pytest.mark.parametrize(("version", "advice"), [(None, "npm install -g opencode-ai"), ("1.2.30", "opencode upgrade")])
+def test_an_opencode_that_is_missing_or_too_old_is_named_with_the_way_to_get_one(product, command, version, advice):
+    (programs := product.lab.root / "programs").mkdir()
+    if version:
+        (programs / "opencode").write_text(f"#!/bin/sh\necho {version}\n")
+        (programs / "opencode").chmod(0o700)
+    refused = product.cli(*command, "--host", "opencode", check=False, environ={"PATH": str(programs)})
+    assert refused.returncode and advice in refused.stderr and "Traceback" not in refused.stderr

@@ -1,0 +1,276 @@
+"""What only opencode puts in the adapter's way. The contract suite has all that hosts have in common."""
+
+import threading
+from contextlib import asynccontextmanager, suppress
+
+import anyio
+import pytest
+
+from actors.host import HostError, HostUnavailable
+from machines.effects import Compact, Notice, Probe, RunCommand, SelectModel
+from machines.events import inputs as i
+from tests.contract.scenes import (
+    INSTRUCTION,
+    busy,
+    finished,
+    flag_in,
+    heard,
+    message,
+    set_inbox,
+    start,
+    succeed,
+    turns_end,
+    waiting,
+)
+from tests.world import until
+from watchkeeper.briefs.source import ModelCallFailed
+from watchkeeper.demo.model import Reply, bash
+from watchkeeper.hosts.opencode.permissions import Rule, allows
+from watchkeeper.hosts.processes import search
+
+pytestmark = [pytest.mark.anyio, pytest.mark.opencode]
+
+FULL = 970_000  # past opencode's own compaction point
+
+
+async def say_with(world, session, text, **settings):
+    await anyio.to_thread.run_sync(lambda: world.lab.prompt(session, text, **settings))
+
+
+@asynccontextmanager
+async def second_process(world):
+    """The lab's own is running again afterwards."""
+    other = await anyio.to_thread.run_sync(world.lab.start_another)
+    try:
+        yield other
+    finally:
+        other.kill()
+        other.wait()
+        await anyio.to_thread.run_sync(world.lab.start)
+
+
+async def test_a_hold_comes_ahead_of_opencodes_compaction_and_the_summary_is_not_compacted(world):
+    world.seen.hold = lambda _, asked: asked.used_tokens >= asked.compaction_point
+    session = await finished(world, bash("true", input_tokens=FULL))
+    assert (await world.seen.ended(session)).outcome == "blocked"
+    world.model.script(Reply("A brief", input_tokens=FULL), summary=True)
+    assert await world.host.ask_model(session, INSTRUCTION, 900, None, 60) == "A brief"
+    assert [each.user_messages[-1] for each in world.model.requests()] == ["TASK!", INSTRUCTION]
+    assert "'compaction'" not in str(await world.messages(session))
+
+
+async def test_with_no_supervisor_opencode_compacts_and_retries_by_itself(world):
+    await world.leave()
+    world.seen.heard_until = 1
+    session = await start(world, bash("true", input_tokens=FULL), Reply(status=429, headers={"retry-after-ms": "1"}))
+    await turns_end(world, session, 1)
+    await world.join()
+    assert (await world.seen.ended(session)).outcome == "completed"
+    assert [each.purpose for each in world.seen.of(session, i.Spent)] == ["compaction"]
+    assert len(world.seen.of(session, i.HostCompacted)) == 1
+
+
+async def test_a_long_wait_that_began_while_we_were_away_is_handed_over_when_we_come(world):
+    session, release = await busy(world, first=Reply("Slow down", status=429, headers={"retry-after": "3600"}))
+    await world.leave()
+    release.set()
+
+    async def sleeps():
+        return (await world.call("GET", "/session/status"))[session]["type"] == "retry"
+
+    await until(sleeps)
+    await world.join()
+    failure = (await world.seen.ended(session)).failure
+    assert (failure.status, failure.wait_s) == (429, 3600)
+
+
+async def test_a_summary_after_a_compaction_extends_the_last_request(world):
+    session = await finished(world, bash("seq 20000"))
+    for turn in (2, 3):
+        await world.say(session, f"TURN {turn}")
+        await world.seen.ended(session, turn)
+        if turn == 2:
+            await world.host.perform(session, Compact(id="c"))
+    await world.host.ask_model(session, INSTRUCTION, 900, None, 60)
+    last, asked = (request.body["messages"] for request in world.model.requests()[-2:])
+    assert asked[: len(last)] == last
+
+
+async def test_a_summary_runs_no_tool_and_does_not_outlive_a_crash(world):
+    session, flag = await finished(world), flag_in(world)
+    world.model.script(bash(f"touch {flag}"), Reply("never", hold=threading.Event()), summary=True)
+    with pytest.raises(ModelCallFailed):
+        await world.host.ask_model(session, INSTRUCTION, 900, None, 60)
+    assert not flag.exists()
+
+    async def children():
+        return await world.call("GET", f"/session/{session}/children")
+
+    async def crash():
+        await until(lambda: len(world.model.requests(summary=True)) == 2)
+        assert len(await children()) == 1
+        await world.crash()
+
+    async def none_is_left():
+        return not await children()
+
+    async with anyio.create_task_group() as tasks:
+        tasks.start_soon(crash)
+        with pytest.raises(HostUnavailable):
+            await world.host.ask_model(session, INSTRUCTION, 900, None, 60)
+    await until(none_is_left)
+
+
+async def test_a_switch_stands_until_the_person_chooses_a_model(world):
+    session = await finished(world)
+    await world.host.perform(session, SelectModel(id="m", model=world.other_model, expected=None))
+    for turn, name in enumerate(("deepseek-flash", "deepseek-v4-pro", "deepseek-flash"), 2):
+        await say_with(world, session, "again", model={"providerID": "deepseek-official", "modelID": name})
+        await world.seen.ended(session, turn)
+    assert [each.model for each in world.model.requests()[1:]] == ["backup-1", "deepseek-v4-pro", "deepseek-flash"]
+
+
+async def test_what_the_model_is_not_to_read_costs_no_step(world):
+    session, release = await busy(world)
+    await set_inbox(world, session, message("GONE!"))
+    await set_inbox(world, session)
+    await world.host.perform(session, Notice(id="n", about="stop", text="A notice"))
+    await world.host.perform(session, SelectModel(id="m", model=world.other_model, expected=None))
+    release.set()
+    ended = await world.seen.ended(session)
+    assert (ended.outcome, ended.answer, len(world.model.requests())) == ("completed", "thought", 1)
+
+
+async def test_a_notice_leaves_an_undo_as_it_is(world):
+    session = await finished(world)
+    messages = await world.messages(session)
+    await world.call("POST", f"/session/{session}/revert", {"messageID": messages[0]["info"]["id"]})
+    await world.host.perform(session, Notice(id="n", about="stop", text="A notice"))
+    assert len(await world.messages(session)) == len(messages)
+    assert "revert" in await world.call("GET", f"/session/{session}")
+
+
+async def test_the_successor_has_the_agent_the_variant_and_the_permissions(world):
+    old = await world.new_session()
+    await world.restrict(old)
+    model = {"providerID": "backup", "modelID": "backup-1"}
+    await say_with(world, old, "TASK!", agent="plan", model=model, variant="high")
+    await world.seen.ended(old)
+    new = await succeed(world, old)
+    await set_inbox(world, new, message("BRIEF!", "brief"), wake=True, takes_over=old)
+    await world.seen.ended(new)
+    before, after = [await world.call("GET", f"/session/{each}") for each in (old, new)]
+    assert [after[key] for key in ("directory", "permission")] == [before["directory"], before["permission"]]
+    reply = (await world.messages(new))[-1]["info"]
+    assert (reply["agent"], reply["modelID"], reply["variant"]) == ("plan", "backup-1", "high")
+
+
+async def test_a_dismissed_request_is_the_persons_stop(world):
+    session = await waiting(world, "approval")
+    key = (await world.seen.next(session, i.RequestOpened)).request.key
+    await world.call("POST", f"/permission/{key}/reply", {"reply": "reject"})
+    assert (await world.seen.ended(session)).by_person
+    assert world.seen.of(session, i.RequestClosed)[0].reply.verdict == "deny"
+
+
+async def test_a_check_has_no_more_rights_than_the_agent_and_leaves_nothing_running(world):
+    session, flag = await finished(world), flag_in(world)
+    command = f"(while sleep 0.05; do touch {flag}; done) & echo $! && echo 汉字 >&2"
+    run = (await world.host.perform(session, RunCommand(id="c", command=command, timeout_s=60))).run
+    pid, said = run.output.split()
+    assert (run.exit_code, said) == (0, "汉字")
+    await until(lambda: not search(lambda process: process.pid == int(pid)))
+    await world.restrict(session)
+    with pytest.raises(HostError, match="without asking"):
+        await world.host.perform(session, RunCommand(id="d", command=f"touch {flag}.2", timeout_s=60))
+
+
+@pytest.mark.parametrize(
+    ("command", "allowed"),
+    [
+        ("make test", True),
+        ("make", True),
+        ("make lint && make test 2>&1", True),
+        ("makeup", False),
+        ("make deploy", False),
+        ("make test; rm x", False),
+        ("make test & rm x", False),
+        ("make $(rm x)", False),
+    ],
+)
+def test_every_command_of_a_check_must_be_allowed(command, allowed):
+    rules = [("*", "*", "allow"), ("bash", "*", "ask"), ("bash", "make *", "allow"), ("bash", "make deploy", "deny")]
+    assert allows([Rule(*rule) for rule in rules], command) == allowed
+
+
+async def test_a_providers_key_never_leaves_the_plugin(world):
+    providers = str(await world.call("GET", "/config/providers"))
+    key = "k3y-of-the-backup-0001"
+    assert key in providers
+    session = await finished(world, bash(f"echo {key}"), Reply(f"It is {key}"))
+    assert key not in str((await world.host.history(session), world.seen.log[session]))
+
+
+async def test_our_server_wants_its_password_which_is_in_no_file(world):
+    assert world.lab.request("GET", "/session", auth=None).status_code == 401
+    password = world.lab.launcher.find().environ()["OPENCODE_SERVER_PASSWORD"]
+    assert not [file for file in world.lab.root.rglob("*") if file.is_file() and password.encode() in file.read_bytes()]
+
+
+async def test_each_directory_has_its_instance_and_one_that_goes_takes_only_its_own_sessions(world):
+    (elsewhere := world.lab.root / "elsewhere").mkdir()
+    there = await world.host.open_session(str(elsewhere))
+    world.model.script(Reply("never", hold=threading.Event()), session=there)
+    await set_inbox(world, there, message("THERE!", "task"), wake=True)
+    here, release = await busy(world)
+    await until(lambda: world.model.requests(session=there))
+    assert len(world.seen.connections) == 2
+    assert world.seen.of(there, i.SessionSeen)[0].directory == str(elsewhere)
+
+    await anyio.to_thread.run_sync(lambda: world.lab.call("POST", "/instance/dispose", directory=elsewhere))
+    await until(lambda: len(world.seen.connections) == 1)
+    await set_inbox(world, here, message("NOTE!"))
+    release.set()
+    assert (await world.seen.ended(here)).outcome == "completed"
+    assert heard(world, here) == ["TASK!", "NOTE!"]
+
+    assert world.host.reaches(there)  # our own server enters the directory again
+    world.seen.pending = [there]
+    with suppress(HostUnavailable):
+        await world.host.introduce(there)
+    assert (await world.seen.ended(there)).failure.code == "INTERRUPTED"
+
+
+async def test_a_session_is_with_the_process_that_runs_it_until_that_dies(world):
+    world.seen.pending = [session := await start(world, Reply("never", hold=threading.Event()))]
+    await until(lambda: world.model.requests(session=session))
+    earlier = len(world.seen.connections)
+    async with second_process(world) as other:
+        await until(lambda: len(world.seen.connections) > earlier)
+        assert len(world.seen.of(session, i.Rejoined)) == 1
+        assert (await world.host.perform(session, Probe(id="p"))).quiet_s > 0
+
+        await anyio.to_thread.run_sync(world.lab.kill)
+        assert (await world.seen.ended(session)).failure.code == "INTERRUPTED"
+        await set_inbox(world, session, message("RESUME!", "resume"), wake=True)
+        assert (await world.seen.ended(session, 2)).running.process == str(other.pid)
+        assert heard(world, session) == ["TASK!", "RESUME!"]
+
+
+async def test_a_persons_opencode_never_enters_another_directory_for_us(world):
+    (elsewhere := world.lab.root / "private").mkdir()
+    world.seen.pending = [session := await world.host.open_session(str(elsewhere))]
+    await set_inbox(world, session, message("TASK!", "task"), wake=True)
+    await world.seen.ended(session)
+    async with second_process(world):
+        await anyio.to_thread.run_sync(world.lab.kill)
+        await world.leave()
+        await world.join()
+        with pytest.raises(HostUnavailable, match="private"):
+            await world.host.history(session)
+        with pytest.raises(HostError, match="No opencode is open"):
+            await world.host.open_session(str(elsewhere))
+        assert not world.host.reaches(session)
+        await world.leave()
+        await world.join()  # an instance that had been opened would dial by now
+        assert [each.directory for each in world.host.connections] == [world.directory]

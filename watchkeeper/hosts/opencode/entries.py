@@ -1,0 +1,102 @@
+"""What the plugin says: the entries of a session's journal, and the parts of opencode's own data that we read."""
+
+from typing import Any
+
+from machines.asking import Option
+from machines.usage import Purpose
+from machines.vocabulary import Model
+from watchkeeper.hosts.link import Wire
+
+Json = dict[str, Any]
+
+
+class Cache(Wire, frozen=True):
+    read: int = 0
+    write: int = 0
+
+
+class Tokens(Wire, frozen=True):
+    """No token is in two of these."""
+
+    input: int = 0
+    output: int = 0
+    reasoning: int = 0
+    cache: Cache = Cache()
+
+
+class ErrorData(Wire, frozen=True):
+    message: str = ""
+    status_code: int | None = None
+    response_headers: dict[str, str] = {}  # noqa: RUF012
+    response_body: str = ""
+    metadata: Json = {}  # noqa: RUF012
+
+
+class Error(Wire, frozen=True):
+    name: str
+    data: ErrorData = ErrorData()
+
+
+class Asking(Wire, frozen=True):
+    question: str
+    header: str = ""
+    options: tuple[Option, ...] = ()
+    multiple: bool = False
+
+
+class Asked(Wire, frozen=True):
+    """Questions, or else an approval."""
+
+    id: str
+    questions: tuple[Asking, ...] = ()
+    permission: str = ""
+    patterns: tuple[str, ...] = ()
+    metadata: Json = {}  # noqa: RUF012
+
+
+class TodoItem(Wire, frozen=True):
+    content: str
+    status: str
+
+
+class Entry(Wire, frozen=True):
+    """Which of the fields it has depends on its type. plugin/turns.js writes most."""
+
+    type: str
+    seq: int
+    time: int
+    turn: int = 0
+    # title
+    title: str = ""
+    prompt: str = ""
+    # start
+    by_person: bool = False
+    unwatched: bool = False
+    # pass, removed
+    read: tuple[str, ...] = ()
+    id: str = ""
+    # step, spent, compacted
+    step: int = 0
+    finish: str = ""
+    tools: tuple[str, ...] = ()
+    model: Model = ""
+    tokens: Tokens = Tokens()
+    cost: float = 0
+    purpose: Purpose = "other"
+    used: int | None = None
+    # end
+    by: str = ""  # "hold", "cancel", "retry" or "nothing-left" if the plugin ended it, "death" if opencode's end did
+    error: Error | None = None
+    called_tools: bool = False
+    open_tools: tuple[str, ...] = ()
+    silent: bool = False
+    answer: str = ""
+    # asked, settled
+    asked: Asked | None = None
+    relayed: bool = False
+    reply: str = ""
+    answers: tuple[tuple[str, ...], ...] | None = None
+    # todos, retired, succeeds
+    todos: tuple[TodoItem, ...] = ()
+    successor: str | None = None
+    predecessor: str | None = None

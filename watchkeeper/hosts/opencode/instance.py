@@ -1,0 +1,114 @@
+"""One connected instance of opencode, and what it asks."""
+
+import itertools
+from contextlib import suppress
+
+import psutil
+
+from machines.events.inputs import StepAsked, SubagentAsked
+from machines.vocabulary import Capacity, Model
+from watchkeeper.hosts import repetition
+from watchkeeper.hosts.link import Link, Wire
+from watchkeeper.hosts.opencode.catalog import Catalog
+from watchkeeper.hosts.processes import is_alive
+
+PROTOCOL = 2  # as in plugin/index.js
+_CLOCK_SLACK_S = 5
+
+_numbers = itertools.count(1)
+
+
+class Instance:
+    """A process has one for each directory. Several processes may have one for the same."""
+
+    def __init__(self, link: Link, catalog: Catalog) -> None:
+        self.link, self.catalog = link, catalog
+        self.pid, self.directory = link.connection.pid, link.connection.directory
+        self.name = f"{self.pid}.{next(_numbers)}"
+        self.since: int | None = None  # the watcher's `watched_until`, while we catch up
+        self.caught_up = False
+
+    async def enter(self, directory: str) -> bool:
+        """Have its process open an instance there too. Only the opencode that we started does."""
+        return await self.link.call("enter", bool, directory=directory)
+
+
+class Runner(Wire, frozen=True):
+    """Who began a turn that is open, and that the instance which was asked does not run."""
+
+    turn: int
+    pid: int
+    time: int
+
+
+class Place(Wire, frozen=True):
+    directory: str
+    subagent: bool = False
+    served: bool = False  # its last turn ran in an opencode that we started
+    runner: Runner | None = None
+
+    def is_open_to(self, instance: Instance) -> bool:
+        """The opencode that we started, which alone tells its login, can enter any directory."""
+        return self.directory == instance.directory or (self.served and bool(instance.link.connection.login_url))
+
+    def runs_elsewhere(self, instance: Instance) -> bool:
+        """In another process than that of this directory's `instance`."""
+        if not self.runner or self.runner.pid == instance.pid:
+            return False
+        with suppress(psutil.Error):
+            process = psutil.Process(self.runner.pid)
+            return is_alive(process) and process.create_time() < self.runner.time / 1000 + _CLOCK_SLACK_S
+        return False
+
+
+async def locate(instance: Instance, session: str) -> Place | None:
+    place: Place | None = await instance.link.call("locate", Place | None, session=session)  # type: ignore[arg-type]
+    return place
+
+
+class _Call(Wire, frozen=True):
+    tool: str
+    input: str
+    output: str
+    failed: bool
+    took_ms: int
+
+
+class Question(Wire, frozen=True):
+    """Any of the plugin's. Only the gate's has all the fields."""
+
+    session: str
+    time: int
+    model: Model = ""
+    turn: int = 0
+    step: int = 0
+    used: int | None = None
+    by_person: bool = False
+    calls: tuple[_Call, ...] = ()
+    wait_ms: int = 0
+    broke_off: bool = False
+
+    def of_subagent(self, catalog: Catalog) -> SubagentAsked:
+        return SubagentAsked(at=self.time, model=self.model, unlisted=catalog.is_unlisted(self.model))
+
+    def of_step(self, catalog: Catalog) -> StepAsked:
+        capacity = catalog.capacity_of(self.model) or Capacity()
+        asked = StepAsked(
+            at=self.time,
+            turn=self.turn,
+            step=self.step,
+            used_tokens=self.used,
+            window_tokens=capacity.window,
+            compaction_point=capacity.compaction_point,
+            output_cap=capacity.output_cap,
+            input_limit=capacity.input_limit,
+            model=self.model,
+            by_person=self.by_person,
+            unlisted=catalog.is_unlisted(self.model),
+        )
+        return repetition.with_calls(asked, [_returned(call) for call in self.calls])
+
+
+def _returned(call: _Call) -> repetition.Returned:
+    kind = {"runs_code": call.tool == "bash", "waits": call.tool == "question"}
+    return repetition.returned(call.tool, call.input, call.output, failed=call.failed, took_ms=call.took_ms, **kind)

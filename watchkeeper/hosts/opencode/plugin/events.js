@@ -1,0 +1,68 @@
+// What each of opencode's events means for a session.
+import { isAside } from './aside.js'
+import { removed } from './inbox.js'
+import { errorBehind } from './refusals.js'
+import { becameBusy, becameIdle, compacted, cut, replyCompleted } from './turns.js'
+
+/** opencode sleeps through any Retry-After. The supervisor says whether to end the turn and leave it to the rules. */
+export async function offerRetry(session) {
+  const { retry, turn, instance } = session
+  if (!retry || !turn) return
+  const handOver = await instance.gate.ask('retrying', session, { waitMs: Math.round(retry.next - Date.now()) })
+  if (handOver === true && session.retry === retry) await cut(session, 'retry', errorBehind(session.id, retry))
+}
+
+function statusChanged(session, { status }) {
+  session.retry = status.type === 'retry' ? status : undefined
+  if (status.type === 'idle') return becameIdle(session)
+  if (status.type === 'busy') return becameBusy(session)
+  offerRetry(session).catch(() => {})
+}
+
+/** Of a session that the person sees. */
+const OWN = {
+  'session.status': statusChanged,
+  'session.compacted': compacted,
+  'session.updated': (session) => session.journal.entries.length && session.recordTitle(),
+  'todo.updated': (session, { todos }) => session.record('todos', { todos }),
+  'message.removed': (session, { messageID }) => removed(session, messageID),
+  'message.part.removed': (session, { messageID }) => removed(session, messageID),
+}
+
+/** Of a subagent's too. */
+const ANY = {
+  'session.updated': (session, { info }) => (session.info = info),
+  'session.error': (session, { error }) => (session.error = error),
+  'message.updated'(session, { info }) {
+    if (info.role !== 'assistant') return
+    if (!info.time.completed) {
+      if (session.replying !== info.id) session.error = undefined
+      return (session.replying = info.id)
+    }
+    session.replying = undefined
+    return replyCompleted(session, info)
+  },
+  'permission.asked': (session, asked, root) => session.instance.requests.opened(root, asked),
+  'question.asked': (session, asked, root) => session.instance.requests.opened(root, asked),
+  'permission.replied': ({ instance }, { requestID, reply }) => instance.requests.closed(requestID, { reply }),
+  'question.replied': ({ instance }, { requestID, answers }) => instance.requests.closed(requestID, { answers }),
+  'question.rejected': ({ instance }, { requestID }) => instance.requests.closed(requestID, {}),
+}
+
+export async function onEvent(instance, { type, properties }) {
+  const id = properties?.sessionID
+  if (!id || instance.quitting) return
+  if (type === 'session.deleted') return instance.forget(id)
+  const session = instance.session(id)
+  if (type.startsWith('message.part.') && (properties.delta || properties.part?.messageID === session.replying)) {
+    instance.asides.moved(id)
+    if (session.turn) session.turn.movedAt = Date.now()
+  }
+  if (!OWN[type] && !ANY[type]) return
+  await session.inOrder(async () => {
+    const root = await session.root()
+    await ANY[type]?.(session, properties, root)
+    if (root === session) await OWN[type]?.(session, properties)
+    else if (isAside(session.info) && properties.status?.type === 'retry') instance.asides.retrying(id, properties.status)
+  })
+}

@@ -1,0 +1,128 @@
+// Asks the supervisor before each step whether to go on, and goes on by itself when no answer comes.
+import { modelName } from './api.js'
+import { say } from './inbox.js'
+import { brokeOff, isAssistant, isPersons, isStep, isUser, ourId, partsOf, shown, unansweredBy, usedBy } from './messages.js'
+import { beginTurn, cut, finishStep } from './turns.js'
+
+const PATIENCE_MS = 3000
+const LONGEST_TEXT = 100_000
+const BROKE_OFF = { name: 'APIError', data: { message: "The provider's stream ended before the reply did." } }
+const KEPT = 'This session was handed off. Your message is kept, and goes to its successor when watchkeeper runs again.'
+
+const callOf = ({ tool, state }) => ({
+  tool,
+  input: JSON.stringify(state.input).slice(0, LONGEST_TEXT),
+  output: (state.output ?? state.error ?? '').slice(0, LONGEST_TEXT),
+  failed: state.status === 'error' || (state.metadata?.exit ?? 0) !== 0,
+  tookMs: (state.time?.end ?? 0) - (state.time?.start ?? 0),
+})
+
+export class Gate {
+  #overdue = 0
+  #missed
+
+  constructor(instance) {
+    Object.assign(this, { instance, link: instance.link })
+  }
+
+  reportMissed() {
+    if (!this.#missed || !this.link.endpoint) return
+    this.link.tell('missed', this.#missed)
+    this.#missed = undefined
+  }
+
+  /** Undefined if there is no answer in time. A supervisor that is late is not asked again until it has answered. */
+  async ask(op, session, question) {
+    if (!this.link.endpoint || this.#overdue) return undefined
+    const answer = this.link.ask(op, { session: session.id, time: Date.now(), ...question })
+    let timer
+    const late = new Promise((resolve) => {
+      timer = setTimeout(() => {
+        resolve((this.#overdue++, undefined))
+        answer.then(() => --this.#overdue || this.reportMissed())
+      }, PATIENCE_MS)
+    })
+    return Promise.race([answer, late]).finally(() => clearTimeout(timer))
+  }
+
+  /** `messages` is what the model is about to be shown, and is changed in place. */
+  async beforeStep(session, messages) {
+    const root = await session.root()
+    const model = modelName(session.settings(messages).model)
+    if (root !== session) return (await this.ask('subagentGate', root, { model })) === true && session.abort()
+
+    await this.instance.eventsSoFar()
+    const { turn, question, reply, fresh } = await session.inOrder(async () => {
+      messages.splice(0, Infinity, ...messages.filter(({ info }) => !session.withdrawn.has(info.id)))
+      const reply = (await session.messages(20)).findLast(isAssistant)?.info.id
+      const turn = await beginTurn(session)
+      return { turn, reply, ...this.#question(session, turn, messages) }
+    })
+    // A message that was withdrawn, a notice or a switch of the model makes opencode take a step with nothing to answer.
+    const last = messages.findLast(isAssistant)
+    if (!fresh.length && last?.info.finish === 'stop' && turn.passed.has(last.info.id) && !partsOf(last, 'tool').length)
+      return cut(session, 'nothing-left')
+    if (turn.passed.has(last?.info.id) && brokeOff(last) && (await this.ask('retrying', session, { brokeOff: true })))
+      return cut(session, 'retry', BROKE_OFF)
+    if (await this.#holds(session, turn, question)) return
+    await session.inOrder(() => {
+      if (session.turn !== turn) return
+      turn.movedAt = Date.now()
+      turn.passed.add(reply)
+      this.#passed(session, messages, reply)
+    })
+  }
+
+  /** opencode decides on its own compaction before it comes to a step, so this is asked in that step's name. */
+  async beforeCompaction(session) {
+    session.compacting = true
+    await this.instance.eventsSoFar()
+    if ((await session.root()) !== session) return
+    const messages = shown(await session.messages())
+    if (partsOf(messages.findLast((each) => partsOf(each, 'compaction').length), 'compaction')[0]?.auto) {
+      const turn = await session.inOrder(() => beginTurn(session))
+      const { question } = await session.inOrder(() => this.#question(session, turn, messages))
+      if (await this.#holds(session, turn, question)) return
+    }
+    await session.inOrder(() => this.#passed(session, messages, session.journal.last('pass')?.message))
+  }
+
+  async beforeTool(session) {
+    const root = await session.root()
+    if (root.turn) await (root.turn.announced ??= this.ask('beforeTools', root, {}))
+  }
+
+  #question(session, turn, messages) {
+    const last = messages.findLast(isStep)
+    if (last) finishStep(session, last)
+    const fresh = unansweredBy(messages.findLast(isAssistant), messages)
+    const isNews = last && turn.passed.has(last.info.id) && turn.told !== last.info.id
+    turn.told = last?.info.id
+    const question = {
+      turn: turn.number,
+      step: turn.passed.size + 1,
+      model: modelName(messages.findLast(isUser).info.model),
+      used: usedBy(messages),
+      byPerson: fresh.some(isPersons),
+      calls: isNews ? partsOf(last, 'tool').map(callOf) : [],
+    }
+    return { question, fresh }
+  }
+
+  async #holds(session, turn, question) {
+    const verdict = await this.ask('gate', session, question)
+    if (session.turn !== turn) return true
+    if (verdict !== true && !session.successor) {
+      if (verdict === undefined) (this.#missed ??= { since: Date.now(), steps: 0 }).steps++
+      return false
+    }
+    if (verdict === undefined && question.byPerson) await session.inOrder(() => say(session, `kept-${turn.number}`, KEPT))
+    await cut(session, 'hold')
+    return true
+  }
+
+  #passed(session, messages, reply) {
+    const known = new Set(session.journal.all('pass').flatMap(({ read }) => read))
+    session.record('pass', { message: reply, read: messages.map(ourId).filter((id) => id && !known.has(id)) })
+  }
+}
