@@ -70,6 +70,9 @@ class Watcher(Protocol):
     async def before_tools(self, session: str, at: int) -> None:
         """Await it before a turn's first tool runs, and after a catch-up that had one. It takes 2 s at most."""
 
+    def takes_over_wait(self, session: str, wait_s: float, *, of_subagent: bool = False) -> bool:
+        """Whether a host that means to wait this long for its own retry should fail the session's turn instead."""
+
     def joined(self, connection: str = "") -> None:
         """Caught up: effects may run."""
 

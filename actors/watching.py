@@ -24,6 +24,7 @@ logger = logging.getLogger(__name__)
 
 # What a host said just before it went away may not have reached us.
 _IN_FLIGHT_MS = 60_000
+_GLITCH_S = 10  # a host bridges so short a wait better than a resume would
 
 BeforeTools = Callable[[str, int], Awaitable[None]]
 
@@ -109,6 +110,14 @@ class HostWatcher:
     async def before_tools(self, session: str, at: int) -> None:
         if self.actor(session):
             await self._before_tools(session, at)
+
+    def takes_over_wait(self, session: str, wait_s: float, *, of_subagent: bool = False) -> bool:
+        """Only while the rules can retry in its place. A subagent waits longer, since its work ends with the turn."""
+        actor, in_force = self.actor(session), self._committer.in_force
+        recovery = in_force.policy.recovery
+        if actor is None or actor.state.chain.paused or in_force.all_paused or not recovery.enabled:
+            return False
+        return wait_s > (recovery.switch_wait_s if of_subagent else _GLITCH_S)
 
     def joined(self, connection: str = "") -> None:
         self.connections.add(connection)

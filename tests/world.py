@@ -93,6 +93,9 @@ class Recorder:
     async def before_tools(self, session, at):
         self.first_tools[session].append(at)
 
+    def takes_over_wait(self, session, wait_s, *, of_subagent=False):
+        return wait_s > 10
+
     def joined(self, connection=""):
         self.connections.add(connection)
 

@@ -2,8 +2,9 @@
 
 import pytest
 
+from machines.events.inputs import TurnFailed
 from machines.events.system import HostRestarted
-from tests.e2e.product import Product
+from tests.e2e.product import QUICK, Product
 from tests.lab import until
 from tests.opencode.lab import OpencodeLab
 from tests.opencode.tui import Tui
@@ -67,6 +68,22 @@ def test_run_keeps_a_server_running_and_the_resume_tells_of_the_command_that_liv
     assert product.read(lambda log: log.last_system(HostRestarted)).host == "opencode"
     assert len(lab.journal(session, "start")) == 2
     assert password not in product.output and "auth_token" not in product.output
+
+
+def test_a_long_wait_goes_to_a_fallback_unless_recovery_is_off(product):
+    lab, model = product.lab, product.model
+    product.run("--host", "opencode")
+    product.configure(f'{QUICK}fallback_models = ["backup/backup-1"]')
+    model.script(Reply("Slow down", status=429, headers={"retry-after": "3000"}), model="deepseek-flash", repeat=True)
+    assert product.cli("wait", product.start("A task")).stdout.strip() == "ok"
+    assert [each.model for each in model.requests()] == ["deepseek-flash", "backup-1"]
+
+    product.configure(f"{QUICK}enabled = false")
+    session = product.start("Another task")
+    until(lambda: lab.call("GET", "/session/status").get(session, {}).get("type") == "retry")
+    product.cli("stop", session)  # it is answered after the question about the wait
+    assert product.rests(session).turn.ending == "stopped"
+    assert not product.events(session, TurnFailed)
 
 
 @pytest.mark.parametrize("command", [("plugin", "install"), ("run", "--port", "0")])

@@ -24,7 +24,7 @@ from tests.contract.scenes import (
 )
 from tests.world import until
 from watchkeeper.briefs.source import ModelCallFailed
-from watchkeeper.demo.model import Reply, bash
+from watchkeeper.demo.model import Reply, ToolCall, bash
 from watchkeeper.hosts.opencode.permissions import Rule, allows
 from watchkeeper.hosts.processes import search
 
@@ -82,6 +82,14 @@ async def test_a_long_wait_that_began_while_we_were_away_is_handed_over_when_we_
     await world.join()
     failure = (await world.seen.ended(session)).failure
     assert (failure.status, failure.wait_s) == (429, 3600)
+
+
+async def test_a_subagents_long_wait_fails_its_sessions_turn(world):
+    world.model.script(Reply("Slow down", status=429, headers={"retry-after": "3600"}), marker="HELP!")
+    session = await finished(world, Reply(tools=[ToolCall("subagent", {"description": "help", "prompt": "HELP!"})]))
+    failure = (await world.seen.ended(session)).failure
+    assert (failure.status, failure.wait_s) == (429, 3600)
+    assert await world.call("GET", "/session/status") == {}
 
 
 async def test_a_summary_after_a_compaction_extends_the_last_request(world):

@@ -87,6 +87,7 @@ class Question(Wire, frozen=True):
     calls: tuple[_Call, ...] = ()
     wait_ms: int = 0
     broke_off: bool = False
+    subagent: bool = False
 
     def of_subagent(self, catalog: Catalog) -> SubagentAsked:
         return SubagentAsked(at=self.time, model=self.model, unlisted=catalog.is_unlisted(self.model))

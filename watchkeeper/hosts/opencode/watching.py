@@ -1,6 +1,7 @@
 """Reports every instance's sessions to the watcher, each session in order and from the instance that runs it."""
 
 import logging
+import math
 from collections import deque
 from contextlib import suppress
 from typing import NamedTuple
@@ -20,8 +21,6 @@ from watchkeeper.hosts.opencode.translate import Translator
 
 log = logging.getLogger(__name__)
 
-# opencode's own retries of 2, 4 and 8 seconds bridge a glitch. A longer wait is a failure, for the rules to judge.
-_LONGEST_OWN_WAIT_MS = 10_000
 _EXIT_WITHIN_S = 1  # a process closes its sockets before it is seen to have ended
 _QUESTIONS = ("gate", "subagentGate", "beforeTools", "retrying")
 
@@ -176,7 +175,8 @@ class Watching:
 
     async def _answer(self, op: str, question: Question, instance: Instance) -> bool:
         if op == "retrying":
-            return question.broke_off or question.wait_ms > _LONGEST_OWN_WAIT_MS
+            wait_s = math.inf if question.broke_off else question.wait_ms / 1000  # it would never give up on that
+            return self._watcher.takes_over_wait(question.session, wait_s, of_subagent=question.subagent)
         if op == "beforeTools":
             await self._watcher.before_tools(question.session, question.time)
             return True

@@ -6,22 +6,24 @@ import { becameBusy, becameIdle, compacted, cut, replyCompleted } from './turns.
 
 /** opencode sleeps through any Retry-After. The supervisor says whether to end the turn and leave it to the rules. */
 export async function offerRetry(session) {
-  const { retry, turn, instance } = session
-  if (!retry || !turn) return
-  const handOver = await instance.gate.ask('retrying', session, { waitMs: Math.round(retry.next - Date.now()) })
-  if (handOver === true && session.retry === retry) await cut(session, 'retry', errorBehind(session.id, retry))
+  const { retry, instance } = session
+  const root = retry && (await session.root())
+  if (!root?.turn) return
+  const question = { waitMs: Math.round(retry.next - Date.now()), subagent: root !== session }
+  const handOver = await instance.gate.ask('retrying', root, question)
+  if (handOver === true && session.retry === retry) await cut(root, 'retry', errorBehind(session.id, retry))
 }
 
 function statusChanged(session, { status }) {
   session.retry = status.type === 'retry' ? status : undefined
-  if (status.type === 'idle') return becameIdle(session)
-  if (status.type === 'busy') return becameBusy(session)
-  offerRetry(session).catch(() => {})
+  if (!session.retry) return
+  if (isAside(session.info)) session.instance.asides.retrying(session.id, status)
+  else offerRetry(session).catch(() => {})
 }
 
 /** Of a session that the person sees. */
 const OWN = {
-  'session.status': statusChanged,
+  'session.status': (session, { status }) => ({ idle: becameIdle, busy: becameBusy })[status.type]?.(session),
   'session.compacted': compacted,
   'session.updated': (session) => session.journal.entries.length && session.recordTitle(),
   'todo.updated': (session, { todos }) => session.record('todos', { todos }),
@@ -31,6 +33,7 @@ const OWN = {
 
 /** Of a subagent's too. */
 const ANY = {
+  'session.status': statusChanged,
   'session.updated': (session, { info }) => (session.info = info),
   'session.error': (session, { error }) => (session.error = error),
   'message.updated'(session, { info }) {
@@ -63,6 +66,5 @@ export async function onEvent(instance, { type, properties }) {
     const root = await session.root()
     await ANY[type]?.(session, properties, root)
     if (root === session) await OWN[type]?.(session, properties)
-    else if (isAside(session.info) && properties.status?.type === 'retry') instance.asides.retrying(id, properties.status)
   })
 }
