@@ -123,7 +123,7 @@ def _openai(reply: Reply, model: str, input_tokens: int) -> Stream:
         ]
     given = "length" if reply.stop_reason == "max_tokens" else reply.stop_reason
     reason = given or ("tool_calls" if reply.tools else "stop")
-    cached = {"prompt_tokens_details": {"cached_tokens": reply.cache[0]}}
+    cached = {"prompt_tokens_details": {"cached_tokens": reply.cache[0]}} if reply.cache[0] else {}
     usage = {"prompt_tokens": input_tokens, "completion_tokens": _output_tokens(reply), **cached}
     return Stream(
         event(choices=[{"index": 0, "delta": delta, "finish_reason": None}]),
