@@ -19,7 +19,14 @@ _POLL_S = 0.02
 _NO_THINKING = "The `content[].thinking` in the thinking mode must be passed back to the API."
 _STREAM_HEADERS = {"content-type": "text/event-stream", "transfer-encoding": "chunked"}
 # Only the DeepSeek provider marks summary calls with a header. On the other wire the instruction gives them away.
-_SUMMARY_PHRASES = ("acting as a compaction engine", "Write its handoff brief now", "Here is the conversation so far:")
+_SUMMARY_PHRASES = (
+    "acting as a compaction engine",
+    "Write its handoff brief now",
+    "Here is the conversation so far:",
+    "CONTEXT CHECKPOINT COMPACTION",
+)
+_TITLE = Reply('{"title": "Scripted work"}')
+_SESSION_HEADERS = ("x-deepseek-harness-session-id", "x-opencode-session-id", "thread-id")
 
 
 class ScriptedModel:
@@ -143,7 +150,7 @@ class _Exchange(BaseHTTPRequestHandler):
             self._send_error(404, Reply("No such route", error_type="not_found_error"))
             return
         request = self._request(json.loads(raw))
-        reply = self.server.model.answer(request)
+        reply = _TITLE if wire.wants_title(request.body) else self.server.model.answer(request)
         if reply.fault == "queued":
             self._keep_alive(reply)
             return
@@ -157,12 +164,15 @@ class _Exchange(BaseHTTPRequestHandler):
     def _request(self, body: dict[str, Any]) -> Request:
         messages = wire.user_messages(body)
         instructed = any(phrase in last for last in messages[-1:] for phrase in _SUMMARY_PHRASES)
+        # Codex makes a side call under a new id, and names the thread that it is for only here.
+        about = json.loads(self.headers.get("x-codex-turn-metadata", "{}"))
+        sampled = about.get("forked_from_thread_id") if about.get("thread_source") == "thread_sample" else None
         return Request(
             time=time.time(),
             model=body["model"],
-            session=self.headers.get("x-deepseek-harness-session-id") or self.headers.get("x-opencode-session-id"),
+            session=sampled or next(filter(None, map(self.headers.get, _SESSION_HEADERS)), None),
             summary="x-deepseek-harness-compact" in self.headers or instructed,
-            tokens=wire.estimate_tokens([body.get("system"), body.get("tools"), body["messages"]]),
+            tokens=wire.estimate_tokens([body.get("system"), body.get("tools"), wire.conversation(body)]),
             user_messages=messages,
             body=body,
         )

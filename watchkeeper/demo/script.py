@@ -12,6 +12,8 @@ Fault = Literal["reset", "eof", "stall", "error-event", "queued"]
 
 
 class ToolCall(msgspec.Struct, frozen=True):
+    """In Responses, a dot in the name ends a namespace, and the argument "freeform" is a custom tool's whole input."""
+
     name: str
     arguments: Mapping[str, Any] = {}
 
@@ -27,6 +29,7 @@ class Reply(msgspec.Struct, frozen=True):
     """How many of those tokens the cache served, and how many it stored. OpenAI's format has only the first."""
     status: int | None = None
     error_type: str = "error"
+    error_fields: Mapping[str, object] = {}
     headers: Mapping[str, str] = {}
     stop_reason: str | None = None
     """Sent as given, except that "max_tokens" is "length" in OpenAI's format."""

@@ -1,4 +1,4 @@
-"""The two streaming formats that DSH's providers speak: Anthropic Messages and OpenAI chat completions."""
+"""The streaming formats that the hosts speak: Anthropic Messages, OpenAI chat completions and OpenAI Responses."""
 
 import json
 import uuid
@@ -28,22 +28,35 @@ def encoder_for(path: str) -> Encoder | None:
     route = path.partition("?")[0]
     if route.endswith("/messages"):
         return _anthropic
+    if route.endswith("/responses"):
+        return _responses
     return _openai if route.endswith("/chat/completions") else None
 
 
 def error_body(reply: Reply) -> str:
     message = reply.text or f"Scripted HTTP {reply.status}"
-    return json.dumps({"type": "error", "error": {"type": reply.error_type, "message": message}}, ensure_ascii=False)
+    error = {"type": reply.error_type, "message": message, **reply.error_fields}
+    return json.dumps({"type": "error", "error": error}, ensure_ascii=False)
+
+
+def conversation(body: dict[str, Any]) -> list[dict[str, Any]]:
+    """In Responses, a tool's call and its result are items without a role."""
+    return list(body["input"] if "input" in body else body["messages"])
 
 
 def user_messages(body: dict[str, Any]) -> list[str]:
-    """Both formats give content as a string or as a list of typed parts."""
-    contents = [message["content"] for message in body["messages"] if message["role"] == "user"]
+    """Every format gives content as a string or as a list of typed parts."""
+    contents = [message["content"] for message in conversation(body) if message.get("role") == "user"]
     texts = [
-        content if isinstance(content, str) else "\n".join(part["text"] for part in content if part["type"] == "text")
+        content if isinstance(content, str) else "\n".join(part["text"] for part in content if "text" in part)
         for content in contents
     ]
     return [text for text in texts if text]
+
+
+def wants_title(body: dict[str, Any]) -> bool:
+    """Codex's TUI has the model name each thread, in a call that quotes the prompt and so would match its script."""
+    return "title" in body.get("text", {}).get("format", {}).get("schema", {}).get("properties", {})
 
 
 def lacks_thinking(body: dict[str, Any]) -> bool:
@@ -130,3 +143,39 @@ def _openai(reply: Reply, model: str, input_tokens: int) -> Stream:
         event(choices=[{"index": 0, "delta": {}, "finish_reason": reason}], usage=usage) + "data: [DONE]\n\n",
         event(error=_OVERLOADED),
     )
+
+
+def _responses(reply: Reply, model: str, input_tokens: int) -> Stream:
+    def event(name: str, **fields: object) -> str:
+        return f"event: {name}\ndata: {json.dumps({'type': name} | fields)}\n\n"
+
+    response = {"id": f"resp_{uuid.uuid4().hex}", "model": model}
+    content = event("response.created", response=response)
+    if reply.text:
+        message = {"type": "message", "id": f"msg_{uuid.uuid4().hex}", "role": "assistant"}
+        content += event("response.output_item.added", item={**message, "content": []})
+        content += event("response.output_text.delta", item_id=message["id"], delta=reply.text)
+        whole = {**message, "content": [{"type": "output_text", "text": reply.text}]}
+        content += event("response.output_item.done", item=whole)
+    for call in reply.tools:
+        namespace, _, name = call.name.rpartition(".")
+        item = {"call_id": _call_id(), "name": name, "namespace": namespace or None}
+        if "freeform" in call.arguments:
+            item |= {"type": "custom_tool_call", "input": call.arguments["freeform"]}
+        else:
+            item |= {"type": "function_call", "arguments": json.dumps(call.arguments)}
+        content += event("response.output_item.done", item=item)
+    output_tokens = _output_tokens(reply)
+    usage = {
+        "input_tokens": input_tokens,
+        "input_tokens_details": {"cached_tokens": reply.cache[0]},
+        "output_tokens": output_tokens,
+        "total_tokens": input_tokens + output_tokens,
+    }
+    if reply.stop_reason == "max_tokens":
+        cut = {**response, "usage": usage, "incomplete_details": {"reason": "max_output_tokens"}}
+        ending = event("response.incomplete", response=cut)
+    else:
+        ending = event("response.completed", response={**response, "usage": usage})
+    error = {"code": "server_is_overloaded", "message": _OVERLOADED["message"]}
+    return Stream(content, ending, event("response.failed", response={**response, "error": error}))
