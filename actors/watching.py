@@ -83,7 +83,8 @@ class HostWatcher:
         if isinstance(observation, i.SessionSeen):
             observation = replace(observation, host=self._host.name)
         elif isinstance(observation, i.Rejoined):
-            observation = replace(observation, host=self._host.name, abilities=self._host.abilities)
+            abilities = replace(self._host.abilities, gate=self._host.abilities.gate and observation.abilities.gate)
+            observation = replace(observation, host=self._host.name, abilities=abilities)
         if len(actor.mailbox) >= MAILBOX_SIZE:
             await self._committer.room_in(actor)
         if isinstance(observation, i.StepFinished | i.Spent) and observation.usage:

@@ -116,6 +116,12 @@ class World(ABC):
     queue = True  # a person's message can wait for a turn of its own
     jobs = True  # a command can run in the background, and wakes the session when it ends
     background_subagents = True  # so can a subagent
+    stop_at_rest = True  # with no turn open, and without us, the person can stop a session
+    stored_inbox = True  # it keeps unread messages by itself, through a cancelled turn and its own death
+    drops_images = True  # it can leave an image of the history out of a request
+    whole_errors = True  # it passes on a 429's text and Retry-After
+    capped_side_call = True  # it takes an output limit for a side call
+    goes_on_after_cut = True  # a reply that the output limit cut need not end the turn
 
     main_model = "deepseek-official/deepseek-flash"
     text_only_model = "deepseek-official/deepseek-v4-pro"
@@ -123,6 +129,7 @@ class World(ABC):
     compaction_points: ClassVar = {main_model: 678_464, other_model: 126_464}
     failure = Reply("no", status=500)  # that the host does not retry by itself
     subagent_ended = "ubagent"  # in what its parent is told
+    shell = "bash"  # the tool's name
     image_block = "image"  # its type in a request
     question = Reply(tools=[ToolCall("ask_user_question", {"questions": [{"id": "a", "question": "Which?"}]})])
 
@@ -138,6 +145,9 @@ class World(ABC):
     def news_in(self, request):
         """The last thing that the model was told, where it would hear of a subagent's end."""
         return request.user_messages[-1]
+
+    def conversation_in(self, request):
+        return request.body["messages"]
 
     def images_in(self, request):
         return str(request.body).count(f"'type': '{self.image_block}'")

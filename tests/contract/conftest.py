@@ -1,6 +1,8 @@
 import pytest
 from msgspec.structs import asdict
 
+from tests.codex.lab import CodexLab
+from tests.codex.world import CodexWorld
 from tests.lab import Lab
 from tests.opencode.lab import OpencodeLab
 from tests.opencode.world import OpencodeWorld
@@ -25,14 +27,24 @@ def opencode_lab():
         yield lab
 
 
-@pytest.fixture(
-    params=[*(pytest.param(name, marks=getattr(pytest.mark, name)) for name in ("dsh", "opencode")), "simulated"]
-)
+@pytest.fixture(scope="session")
+def codex_lab():
+    # The scenes keep a model thinking while messages come in. By default each would cut its reply; see tests/codex.
+    with CodexLab(features={"instant_interrupt": False}) as lab:
+        yield lab
+
+
+REAL = ("dsh", "opencode", "codex")
+
+
+@pytest.fixture(params=[*(pytest.param(name, marks=getattr(pytest.mark, name)) for name in REAL), "simulated"])
 def surroundings(request, tmp_path):
     if request.param == "simulated":
         return SimulatedWorld.around(tmp_path)
     if request.param == "opencode":
         return OpencodeWorld.around(request.getfixturevalue("opencode_lab"))
+    if request.param == "codex":
+        return CodexWorld.around(request.getfixturevalue("codex_lab"))
     return DshWorld.around(request.getfixturevalue("lab"))
 
 
@@ -44,8 +56,10 @@ async def any_world(surroundings):
 
 @pytest.fixture
 def world(any_world, request):
-    has = asdict(any_world.host.abilities) | {"queue": any_world.queue, "jobs": any_world.jobs}
+    has = asdict(any_world.host.abilities)
     needed = (ability for marker in request.node.iter_markers("needs") for ability in marker.args)
-    if lacking := [ability for ability in needed if not has[ability]]:
+    if lacking := [
+        ability for ability in needed if not (has[ability] if ability in has else getattr(any_world, ability))
+    ]:
         pytest.skip(f"{any_world.host.name} has no {', '.join(lacking)}")
     return any_world

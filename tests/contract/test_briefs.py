@@ -27,9 +27,10 @@ async def test_a_side_call_extends_the_last_request_and_leaves_no_trace(world):
     before = await world.host.history(session)
     world.model.script(Reply("A brief"), session=session, summary=True)
     assert await world.host.ask_model(session, INSTRUCTION, 900, None, 60) == "A brief"
-    last, asked = (request.body for request in world.model.requests(session=session)[-2:])
-    assert asked["messages"][: len(last["messages"])] == last["messages"]
-    assert (asked["tools"], asked.get("system"), asked["max_tokens"]) == (last["tools"], last.get("system"), 900)
+    last, asked = world.model.requests(session=session)[-2:]
+    assert world.conversation_in(asked)[: len(world.conversation_in(last))] == world.conversation_in(last)
+    assert (asked.body["tools"], asked.body.get("system")) == (last.body["tools"], last.body.get("system"))
+    assert asked.output_limit == (900 if world.capped_side_call else None)
     assert await world.host.history(session) == before
 
 

@@ -110,7 +110,7 @@ async def test_a_turn_cut_by_the_hosts_death_is_found_once_and_without_waking_an
     await world.join()
 
     [failed] = world.seen.of(session, TurnFailed)
-    assert (failed.turn, failed.failure.code, failed.open_tools) == (1, "INTERRUPTED", ("bash",))
+    assert (failed.turn, failed.failure.code, failed.open_tools) == (1, "INTERRUPTED", (world.shell,))
     assert not world.seen.of(session, MessageRemoved)
     assert not world.seen.log["no-such-session"][-1].turn_open
     assert len(world.seen.log[settled]) == known
@@ -120,8 +120,8 @@ async def test_a_turn_cut_by_the_hosts_death_is_found_once_and_without_waking_an
 
     await set_inbox(world, session, message("RESUME!", "resume"), note, wake=True)
     assert (await world.seen.ended(session, 2)).outcome == "completed"
-    assert heard(world, session) == ["TASK!", "RESUME!", "NOTE!", "STEER!"]
-    assert len(world.seen.of(session, PersonSpoke)) == 2
+    assert heard(world, session) == ["TASK!", "RESUME!", "NOTE!", *["STEER!"] * world.stored_inbox]
+    assert len(world.seen.of(session, PersonSpoke)) == 1 + world.stored_inbox
 
     await world.say(settled, "again")
     await world.seen.ended(settled, 2)

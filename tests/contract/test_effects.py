@@ -66,6 +66,7 @@ async def test_a_failed_compaction_says_why(world):
     assert not world.seen.of(session, HostCompacted)
 
 
+@pytest.mark.needs("drops_images")
 @pytest.mark.parametrize(("which", "left"), [("largest-suspect", 2), ("suspects", 1), ("all", 0)])
 async def test_images_are_left_out_of_later_requests_once(world, which, left):
     def with_images(*names):
@@ -106,7 +107,8 @@ async def test_cancelling_a_turn_keeps_the_inbox_and_is_no_stop_by_the_person(wo
     await world.say(session, "STEER!", steer=True)
     await world.host.perform(session, CancelTurn(id="c", turn=1))
     ended = world.seen.log[session][-1]
-    assert (ended.outcome, ended.by_person, await world.inbox(session)) == ("cancelled", False, ["STEER!"])
+    assert (ended.outcome, ended.by_person) == ("cancelled", False)
+    assert await world.inbox(session) == ["STEER!"] * world.stored_inbox
 
 
 @pytest.mark.needs("goals")

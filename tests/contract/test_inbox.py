@@ -158,7 +158,7 @@ async def test_a_claimed_message_is_left_as_it_is_and_reported_whether_declared_
     assert heard(world, session) == ["TASK!", "NOTE!"]
 
 
-@pytest.mark.needs("gate")
+@pytest.mark.needs("gate", "stored_inbox")
 async def test_one_that_a_crash_stranded_is_not_overtaken_while_we_are_away(world):
     session, one, two = await finished(world), message("ONE!"), message("TWO!")
 

@@ -48,7 +48,10 @@ async def test_a_stop_is_seen_with_or_without_an_open_turn(world):
         await world.seen.next(session, PersonStopped, count)
 
 
-@pytest.mark.parametrize("away", ["nobody", "the supervisor", "both"])
+@pytest.mark.parametrize(
+    "away",
+    ["nobody", *(pytest.param(who, marks=pytest.mark.needs("stop_at_rest")) for who in ("the supervisor", "both"))],
+)
 async def test_a_stop_refuses_a_wake_until_it_is_known(world, away):
     session = await failed(world)
     resume = message("RESUME!", "resume")
@@ -66,6 +69,7 @@ async def test_a_stop_refuses_a_wake_until_it_is_known(world, away):
     assert heard(world, session) == ["TASK!", "RESUME!"]
 
 
+@pytest.mark.needs("stop_at_rest")
 async def test_first_contact_tells_of_a_stop_that_stands(world):
     await world.leave()
     session = await start(world, world.failure)
@@ -108,6 +112,7 @@ async def test_archiving_a_finished_session_changes_nothing(world):
     await world.archive(session)
     assert not (await set_inbox(world, session, wake=True)).woke
     await world.leave()
+    world.seen.pending = [session]
     await world.join()
     assert [kind for kind in world.seen.kinds(session, known) if kind != "SessionSeen"] == ["Rejoined"]
     assert world.seen.log[session][-1].ending == "completed"

@@ -56,7 +56,7 @@ async def test_a_turn_is_reported_in_order(world):
     )
     assert 50_000 <= second.used_tokens < 51_000
     step = seen.of(session, StepFinished)[0]
-    assert (step.prompt_tokens, step.tools, step.cut) == (50_000, ("bash",), False)
+    assert (step.prompt_tokens, step.tools, step.cut) == (50_000, (world.shell,), False)
     named = seen.of(session, SessionSeen)[-1]
     assert (named.title, named.directory) == ("TASK!", world.directory)
     assert not any(item.late for item in seen.log[session])
@@ -65,7 +65,8 @@ async def test_a_turn_is_reported_in_order(world):
 async def test_a_failure_carries_what_the_provider_said(world):
     session = await finished(world, Reply("Slow down", status=429, headers={"retry-after": "12"}))
     failure = world.seen.of(session, TurnFailed)[0].failure
-    assert (failure.guess, failure.status, failure.wait_s, failure.message) == ("rate-limit", 429, 12, "Slow down")
+    assert (failure.guess, failure.status) == ("rate-limit", 429)
+    assert ((failure.wait_s, failure.message) == (12, "Slow down")) == world.whole_errors
 
 
 async def test_the_output_limit_fails_a_turn_only_if_it_cut_the_last_step(world):
@@ -78,7 +79,8 @@ async def test_the_output_limit_fails_a_turn_only_if_it_cut_the_last_step(world)
     await until(lambda: len(world.model.requests(session=session)) == 2)
     await world.say(session, "go on", steer=True)
     release.set()
-    assert (await world.seen.ended(session, 2)).outcome == "completed"
+    ended = await world.seen.ended(session, 2)
+    assert ended.outcome == "completed" if world.goes_on_after_cut else ended.failure.code == "MAX_TOKENS"
 
 
 async def test_subagents_are_never_reported(world):

@@ -1,4 +1,4 @@
-"""opencode's real TUI, in a tmux server of its own. The lab ends both."""
+"""A host's real TUI, in a tmux server of its own. The lab ends both."""
 
 import os
 import shlex
@@ -12,7 +12,7 @@ from tests.lab import until
 
 
 class Tui:
-    def __init__(self, lab, *arguments, directory=None):
+    def __init__(self, lab, *arguments, directory=None, program="opencode"):
         if not shutil.which("tmux"):
             (pytest.fail if os.environ.get("CI") else pytest.skip)("No tmux on PATH (Debian: apt-get install tmux).")
         self._socket = lab.root / f"tmux-{uuid.uuid4().hex[:8]}"
@@ -26,7 +26,7 @@ class Tui:
             "50",
             "-c",
             directory or lab.work,
-            shlex.join(["exec", "opencode", *arguments]),
+            shlex.join(["exec", program, *arguments]),
         )
         self.pid = int(self._tmux("display-message", "-p", "#{pane_pid}"))
 

@@ -99,6 +99,7 @@ def _table(rows: list[Status]) -> list[str]:
     for line, row in zip(padded[1:], rows, strict=True):
         line[1] = click.style(line[1], fg=_COLOURS.get(row.state, "yellow"))
     lines = ["  ".join(line).rstrip() for line in padded]
+    lines += (safe(f"  {short_id(row.session)}: {hint}") for row in rows if row.working for hint in row.hints)
     needs = []
     for row in rows:
         if row.needs_person:
@@ -126,6 +127,7 @@ def _details(row: Status, others: list[Status]) -> list[str]:
         "Notes": row.waiting_notes and f"{row.waiting_notes} waiting to be read",
         "Predecessor": row.predecessor,
         "Successor": row.successor,
+        "Hint": "; ".join(row.hints),
     }
     lines = [f"{name:<12} {safe(str(value))}" for name, value in facts.items() if value]
     return lines + request_lines(row.requests, row.host)

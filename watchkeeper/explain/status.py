@@ -1,6 +1,6 @@
 """How a session stands, as data for the terminal, JSON and the dashboard."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Literal
 
@@ -20,6 +20,7 @@ from watchkeeper.explain.outcomes import awaited_text, awaits_background, outcom
 from watchkeeper.explain.phrases import duration, short_id
 from watchkeeper.explain.requests import Shown, open_in
 from watchkeeper.explain.stops import stop_advice, stop_text, way_out
+from watchkeeper.hosts import HOSTS
 from watchkeeper.locales import ENGLISH, Say
 
 
@@ -78,6 +79,7 @@ class Status(Struct, frozen=True, kw_only=True):
     next_action: NextAction | None
     needs_person: Need | None
     requests: list[Shown]
+    hints: list[str]  # about what its host cannot do for it
 
 
 def status_of(state: State, now: int, say: Say = ENGLISH) -> Status:
@@ -110,6 +112,7 @@ def status_of(state: State, now: int, say: Say = ENGLISH) -> Status:
         next_action=None if state.imported else next_action(state, partial(_when, now, say), say),
         needs_person=None if state.imported else need_of(state, say),
         requests=open_in(state),
+        hints=list(_hints(state, say)),
     )
 
 
@@ -121,6 +124,14 @@ def overview(
     states = map(reader.state, dict.fromkeys([*latest, *reader.unsettled(), *reader.left_to_person()[:most_stopped]]))
     rows = [status_of(state, now, say) for state in states if state]
     return sorted(rows, key=lambda row: (row.needs_person is None, not row.working))
+
+
+def _hints(state: State, say: Say) -> Iterator[str]:
+    heir = state.successor if state.phase == "handed-off" else state.predecessor and state.session
+    if heir and state.host in HOSTS and (follow := HOSTS[state.host].follow):
+        yield say("to follow the work, type this in {host}: {command}", command=follow.format(session=heir))
+    if not state.abilities.gate and state.phase != "handed-off":
+        yield say("it has no gate, so a turn cannot be held; `watchkeeper doctor` says why")
 
 
 def _when(now: int, say: Say, due: int) -> str:

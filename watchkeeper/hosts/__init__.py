@@ -12,12 +12,14 @@ if TYPE_CHECKING:
 class Listed(NamedTuple):
     written: str  # its name as people write it
     module: str  # which has its `SETUP`
+    follow: str = ""  # what a person types there to see a session, if we cannot move their view to it
 
 
 # By the name in `--host` and in the log.
 HOSTS = {
     "dsh": Listed("DSH", "watchkeeper.hosts.dsh.setup"),
     "opencode": Listed("opencode", "watchkeeper.hosts.opencode.setup"),
+    "codex": Listed("Codex", "watchkeeper.hosts.codex.setup", "/resume {session}"),
 }
 HOSTS_COMMANDS = {"import": "watchkeeper.hosts.dsh.import_command:import_"}  # those that only one host has
 FIRST_HOST = next(iter(HOSTS))  # meant when none is named, as in sessions from before there were several

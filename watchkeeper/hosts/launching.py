@@ -149,15 +149,20 @@ class Detached(ABC):
                 creationflags=flags,
             )
 
+    def _listens(self, process: psutil.Process, port: int) -> bool:
+        return processes.listens_on(process, port)
+
     def _wait_until_listening(self, process: psutil.Process, port: int) -> None:
         assert self._child
         deadline = time.monotonic() + _START_TIMEOUT_S
-        while not processes.listens_on(process, port):
+        while not self._listens(process, port):
             if (status := self._child.poll()) is not None:
                 raise self._failure(f"{self._name} ended with status {status} while starting.")
             if time.monotonic() > deadline:
                 self.stop(grace_s=0)
-                raise self._failure(f"{self._name} did not open port {port} within {_START_TIMEOUT_S} s.")
+                raise self._failure(
+                    f"{self._name} did not open {f'port {port}' if port else 'its socket'} within {_START_TIMEOUT_S} s."
+                )
             time.sleep(5 * processes.POLL_S)
 
     def _failure(self, what: str) -> LaunchError:

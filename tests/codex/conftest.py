@@ -1,0 +1,22 @@
+import pytest
+
+from tests.codex.lab import CodexLab
+from tests.codex.world import CodexWorld
+
+
+@pytest.fixture(scope="module")
+def anyio_backend():
+    return "asyncio"
+
+
+@pytest.fixture(scope="module")
+def lab():
+    """Unlike the contract's, it has Codex's default of throwing a reply away for a steer, and it retries a stream."""
+    with CodexLab(stream_retries=2) as lab:
+        yield lab
+
+
+@pytest.fixture
+async def world(lab):
+    async with CodexWorld.around(lab) as world:
+        yield world

@@ -1,0 +1,235 @@
+"""What is particular to Codex. tests/contract has the rest."""
+
+import json
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+
+from actors.host import HostError
+from machines import asking
+from machines.effects import DropImages, PassAnswer, RunCommand
+from machines.events.inputs import MessageRead, Rejoined, RequestOpened, StepAsked, TurnStarted
+from machines.failures.classes import classify
+from tests.codex.lab import Refused
+from tests.codex.world import needs_approval
+from tests.contract.scenes import INSTRUCTION, busy, finished, flag_in, heard, message, set_inbox, start, succeed
+from tests.world import until
+from watchkeeper.briefs.history import PersonSaid
+from watchkeeper.briefs.source import ModelCallFailed
+from watchkeeper.demo.model import Reply, ToolCall, bash
+from watchkeeper.errors import UserError
+from watchkeeper.hosts import processes
+from watchkeeper.hosts.codex import hooks, readiness, watching
+from watchkeeper.hosts.link import Connection
+
+pytestmark = [pytest.mark.anyio, pytest.mark.codex]
+
+
+def blocked_on(flag):
+    return bash(f"touch {flag}; while [ -e {flag} ]; do sleep 0.05; done")
+
+
+async def sandboxed(world, directory, *replies):
+    narrow = {"sandbox_workspace_write": {"exclude_slash_tmp": True, "writable_roots": [str(directory / "more")]}}
+    session = world.lab.open_session(cwd=str(directory), sandbox="workspace-write", config=narrow)
+    world.model.script(*replies, session=session)
+    await world.say(session, "TASK!")
+    return session
+
+
+@pytest.fixture
+def project(world):
+    (world.lab.root / "project" / "more").mkdir(parents=True, exist_ok=True)
+    return world.lab.root / "project"
+
+
+async def test_a_note_at_the_gate_is_read_in_that_step(world):
+    note, gate = message("NOTE!"), world.seen.gate
+
+    async def offer(session, question):
+        if question.step == 2:
+            await set_inbox(world, session, note)
+        return await gate(session, question)
+
+    world.seen.gate = offer
+    session = await finished(world, bash("true"), Reply("Unaware", fault="stall"))
+    assert heard(world, session) == ["TASK!", "NOTE!"]
+    assert [each.step for each in world.seen.of(session, StepAsked)] == [1, 2]
+    assert [each.message for each in world.seen.of(session, MessageRead)] == [note.id]
+
+
+async def test_a_steer_is_sent_again_only_once_its_turn_has_lost_it(world):
+    flag, note = flag_in(world), message("NOTE!")
+    session = await start(world, blocked_on(flag))
+    await until(flag.exists)
+    for _ in range(2):
+        assert (await set_inbox(world, session, note)).claimed == (note.id,)
+        await world.leave()
+        await world.join()
+    await world.stop(session)
+    await world.seen.ended(session)
+    flag.unlink()
+    assert (await set_inbox(world, session, note)).waiting == (note.id,)
+    await set_inbox(world, session, note, wake=True)
+    await world.seen.ended(session, 2)
+    assert heard(world, session) == ["TASK!", "NOTE!"]
+
+
+async def test_the_persons_queue_moves_and_their_thread_only_grows(world):
+    old, release = await busy(world)
+    queued = {"input": [{"type": "text", "text": "QUEUED!"}], "clientUserMessageId": "theirs"}
+    world.lab.call("thread/queue/add", threadId=old, **queued)
+    world.seen.hold = lambda asker, _: asker == old
+    await world.say(old, "STEER!")
+    release.set()
+    assert (await world.seen.ended(old)).outcome == "blocked"
+    record = Path(world.lab.about(old)["path"])
+    before, new = record.read_bytes(), await succeed(world, old)
+    await set_inbox(world, new, message("BRIEF!", "brief"), wake=True, takes_over=old)
+    await world.seen.ended(new)
+    assert heard(world, new) == ["BRIEF!", "STEER!", "QUEUED!"]
+    assert world.lab.call("thread/queue/list", threadId=old)["data"] == []
+    assert world.lab.about(old)["path"] == str(record) and record.read_bytes().startswith(before)
+
+
+async def test_a_silent_sleep_on_retry_after_is_cut_short_and_is_a_failure(world, monkeypatch):
+    monkeypatch.setattr(watching, "LONGEST_OWN_WAIT_MS", 100)
+    session = await finished(world, Reply("Slow down", status=429, headers={"retry-after": "3600"}))
+    failure = (await world.seen.ended(session)).failure
+    assert (classify(failure).failure_class, failure.status, len(world.model.requests())) == ("rate-limit", 429, 1)
+
+
+async def test_a_plans_limit_says_when_it_ends(world):
+    reset = {"resets_at": int(time.time()) + 7200, "plan_type": "plus"}
+    session = await finished(world, Reply(status=429, error_type="usage_limit_reached", error_fields=reset))
+    failed = await world.seen.ended(session)
+    assert classify(failed.failure).failure_class == "quota"
+    assert 0 < round(failed.at / 1000 + failed.failure.wait_s) - reset["resets_at"] <= 60
+
+
+async def test_an_approval_stays_open_until_the_person_answers(world, project):
+    flag = flag_in(world)
+    patch = ToolCall("apply_patch", {"freeform": f"*** Begin Patch\n*** Add File: {flag}-2\n+words\n*** End Patch"})
+    session = await sandboxed(world, project, needs_approval(f"touch {flag}"), Reply(tools=[patch]))
+    request = (await world.seen.next(session, RequestOpened)).request
+    await world.leave()
+    await world.join()
+    assert world.lab.about(session)["status"]["activeFlags"] == ["waitingOnApproval"] and not flag.exists()
+    await world.host.perform(session, PassAnswer(id="a", key=request.key, reply=asking.Reply(verdict="approve")))
+    request = (await world.seen.next(session, RequestOpened, 3)).request
+    assert flag.exists() and request.arguments.startswith(f"add {flag}-2: words")
+    await world.host.perform(session, PassAnswer(id="b", key=request.key, reply=asking.Reply(verdict="deny")))
+    await world.seen.ended(session)
+    assert not Path(f"{flag}-2").exists()
+
+
+async def test_the_sandbox_binds_a_check_a_successor_and_a_thread_that_we_load_again(world, project):
+    session, outside = await sandboxed(world, project), flag_in(world)
+    await world.seen.ended(session)
+    await world.crash()  # the daemon's own directory is another, and its default is full access
+    command = f"touch own more/own && ! touch {outside} && ! touch /tmp/{outside.name}"
+    run = (await world.host.perform(session, RunCommand(id="c", command=command, timeout_s=60))).run
+    assert (run.exit_code, run.sandbox) == (0, "workspace-write") and "Read-only" in run.output
+    new = await succeed(world, session)
+    await world.crash()
+    for thread, turns in ((session, 2), (new, 1)):
+        world.model.script(world.in_own_words(bash(f"touch more/{thread} {outside}")), session=thread)
+        await set_inbox(world, thread, message("GO!"), wake=True)
+        await world.seen.ended(thread, turns)
+        assert (project / "more" / thread).exists() and not outside.exists()
+    with pytest.raises(UserError, match="leave its sandbox"):
+        await world.host.permission_for("workspace-write", str(world.lab.root), world.lab.home.root)
+    assert await world.host.permission_for("workspace-write", str(project), world.lab.home.root)
+
+
+@pytest.mark.parametrize(("command", "timeout_s"), [("sleep 600 & echo $!", 60), ("sleep 600 & echo $!; wait", 1)])
+async def test_a_check_leaves_no_process(world, command, timeout_s):
+    session = await finished(world)
+    run = (await world.host.perform(session, RunCommand(id="c", command=command, timeout_s=timeout_s))).run
+    assert run.timed_out == command.endswith("wait")
+    await until(lambda: not processes.search(lambda each: each.pid == int(run.output)))
+
+
+async def test_without_trust_a_thread_has_no_gate_and_is_still_watched(world):
+    edit = {"keyPath": "hooks.state", "value": {}, "mergeStrategy": "replace"}
+    world.lab.call("config/batchWrite", edits=[edit], reloadUserConfig=True)
+    try:
+        flag = flag_in(world)
+        session = await start(world, blocked_on(flag), Reply("never", fault="stall"))
+        await until(flag.exists)
+        flag.unlink()
+        await until(lambda: [each for each in world.seen.of(session, StepAsked) if each.step == 2 and each.digest])
+        await set_inbox(world, session, message("NOTE!"))
+        await world.seen.ended(session)
+        assert heard(world, session) == ["TASK!", "NOTE!"]
+        assert not world.seen.of(session, Rejoined)[-1].abilities.gate and not world.seen.gaps
+        [finding] = await world.host.obstacles(world.lab.home.root)
+        assert "not trusted" in finding.detail and "/hooks" in finding.remedy
+    finally:
+        world.lab.trust_hooks()
+    await world.say(session, "AGAIN!")
+    await world.seen.ended(session, 2)
+    assert world.seen.of(session, Rejoined)[-1].abilities.gate
+
+
+async def test_a_step_that_passes_codexs_compaction_point_is_held_before_that(world):
+    world.seen.hold = lambda _, asked: asked.step == 2
+    session = await finished(world, bash("true", input_tokens=950_000))
+    assert (await world.seen.ended(session)).outcome == "blocked"
+    assert not world.model.requests(summary=True)
+
+
+async def test_a_thread_that_the_person_takes_back_or_forks_keeps_its_past(world):
+    session = await finished(world)
+    await world.say(session, "SECOND!")
+    await world.seen.ended(session, 2)
+    [last] = world.lab.call("thread/turns/list", threadId=session, limit=1)["data"]
+    world.lab.call("thread/revert", threadId=session, beforeTurnId=last["id"])
+    await world.say(session, "THIRD!")
+    await world.seen.ended(session, 3)
+    assert len(world.seen.of(session, TurnStarted)) == 3
+    fork = world.lab.call("thread/fork", threadId=session, excludeTurns=True)["thread"]["id"]
+    for thread in (session, fork):
+        entries = (await world.host.history(thread)).entries
+        assert [each.text for each in entries if isinstance(each, PersonSaid)] == ["TASK!", "THIRD!"]
+
+
+async def test_a_crash_is_found_even_if_a_tui_has_loaded_the_thread_again_before_us(world):
+    session, _ = await busy(world)
+    await world.leave()
+    await world.crash()
+    world.lab.call("thread/resume", threadId=session, excludeTurns=True)
+    await world.join()
+    assert (await world.seen.ended(session)).failure.code == "INTERRUPTED"
+    world.model.script(Reply("A brief"), session=session, summary=True)
+    assert await world.host.ask_model(session, INSTRUCTION, 900, None, 60) == "A brief"
+
+
+async def test_a_side_call_that_hangs_is_given_up_and_another_can_follow(world):
+    session = await finished(world)
+    world.model.script(Reply("Hm", fault="stall"), Reply("A brief"), session=session, summary=True)
+    with pytest.raises(ModelCallFailed, match="went silent"):
+        await world.host.ask_model(session, INSTRUCTION, 1, None, 1)
+    await until(lambda: world.model.requests(summary=True))
+    assert await world.host.ask_model(session, INSTRUCTION, 900, None, 60) == "A brief"
+
+
+async def test_what_codex_cannot_do_is_refused(world):
+    with pytest.raises(HostError, match="rewriting"):
+        await world.host.perform(await finished(world), DropImages(id="d", which="all"))
+
+
+async def test_a_method_that_is_gone_is_named(world):
+    with pytest.raises(Refused) as refusal:
+        world.lab.call("no/such")
+    assert "`thread/sample`" in str(refusal.value) and world.host.connections[0].missing == ()
+    missing = readiness.missing({"thread/start"})
+    assert "turn/steer" in world.host.too_old(Connection(pid=1, version="9", missing=missing)).detail
+
+
+@pytest.mark.parametrize("given", [b"", b"\xff", json.dumps({"session_id": "a"}).encode()])
+def test_the_hook_lets_a_step_run_with_no_supervisor_and_on_any_input(lab, given):
+    ran = subprocess.run(hooks.command(lab.places), shell=True, input=given, capture_output=True)
+    assert (ran.returncode, ran.stdout, ran.stderr) == (0, b"", b"")

@@ -1,0 +1,84 @@
+"""The whole product on real Codex: the person's own TUI and daemon, and the daemon that `run` starts."""
+
+import json
+import signal
+
+import pytest
+
+from machines.events.system import HostJoined, HostRestarted
+from tests.codex.lab import CodexLab
+from tests.codex.world import in_codexs_words
+from tests.e2e.product import Product
+from tests.lab import until
+from tests.opencode.tui import Tui
+from watchkeeper.demo.model import Reply, bash
+
+pytestmark = pytest.mark.codex
+
+
+@pytest.fixture
+def product():
+    with Product(start=False, lab=CodexLab(start=False)) as product:
+        yield product
+
+
+def test_a_handoff_in_mid_turn_tells_the_person_how_to_follow_and_forwards_what_they_type(product):
+    lab, model = product.lab, product.model
+    theirs = {"hooks": {"Stop": [{"hooks": [{"type": "command", "command": "true"}]}]}}
+    (lab.codex_home / "hooks.json").write_text(json.dumps(theirs))
+    settings = (lab.codex_home / "config.toml").read_text()
+    daemon = lab.start()
+    product.run("--attach", wait=False)
+    until(lambda: "Waiting for" in product.output)
+    assert product.cli("doctor", "--host", "codex", check=False).returncode == 1
+    assert product.read(lambda log: log.last_system(HostJoined)) is None
+
+    product.cli("plugin", "install", "--host", "codex")
+    until(lambda: "You have not trusted our hooks" in product.output, "`run` to join and warn")
+    assert (lab.codex_home / "config.toml").read_text() == settings
+    lab.trust_hooks()
+    tui = Tui(lab, program="codex")
+    tui.shows("Ask Codex")
+    first = in_codexs_words(bash("touch first-half", "Doing the first half", input_tokens=850_000))
+    model.script(first, Reply("The second half is done"), marker="Port the parser")
+    summary = "Half of it is ported.\nDone: the first half, with its tests.\nNext steps: the second half."
+    model.script(Reply(summary), summary=True)
+    tui.enter("Port the parser")
+    old = until(lambda: model.requests(marker="Port the parser"))[0].session
+    new = product.successor(old)
+    tui.shows(f"/resume {new}")
+    assert product.rests(new).turn.ending == "completed"
+    [after] = model.requests(session=new)
+    assert "Half of it is ported." in after.user_text and "touch first-half" in after.user_text
+    assert f"/resume {new}" in product.cli("status", old).stdout
+
+    tui.enter("Now the docs")
+    tui.shows("Your message is kept")
+    assert until(lambda: model.requests(session=new)[1:])[0].user_messages[-1] == "Now the docs"
+    assert len(model.requests(session=old, summary=False)) == 1
+    tui.press("-l", f"/resume {new}")
+    tui.shows(f"› /resume {new}")
+    tui.press("Enter")
+    tui.shows("The second half is done")
+
+    product.cli("plugin", "remove", "--host", "codex")
+    assert json.loads((lab.codex_home / "hooks.json").read_text()) == theirs
+    product.kill(signal.SIGINT)
+    assert lab.launcher.find().pid == daemon.pid
+
+
+def test_run_keeps_a_daemon_running_and_works_without_hooks(product):
+    lab, model = product.lab, product.model
+    product.run("--host", "codex")
+    steps = (bash("touch begun; sleep 600"), bash("touch built"), Reply("Built"))
+    model.script(*map(in_codexs_words, steps), marker="Build it")
+    session = product.cli("start", "Build it", "--until", "test -e built").stdout.strip()
+    until((lab.work / "begun").exists)
+    assert "it has no gate" in product.cli("status").stdout
+    lab.kill()
+
+    assert product.cli("wait", session).stdout.strip() == "Built"
+    assert product.state(session).chain.check.verified
+    assert product.read(lambda log: log.last_system(HostRestarted)).host == "codex"
+    assert "Codex does not have our hooks" in product.cli("doctor", check=False).stdout
+    assert not (lab.codex_home / "hooks.json").exists()

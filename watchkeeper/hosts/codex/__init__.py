@@ -1,0 +1,1 @@
+"""Codex: a client of its daemon, a reader of its records, and hooks for the gate."""

@@ -1,0 +1,49 @@
+"""Codex runs this before each model request, and waits for it. Whatever goes wrong here, the step runs.
+
+It is started with `python -IS`, and imports only what is built in, so that it costs a step little.
+"""
+
+import _socket
+import os
+import sys
+
+_ANSWER_WITHIN_S = 4
+
+
+def main(folder: str) -> None:
+    report = sys.stdin.buffer.read()
+    # Within a text of the report a quote is escaped, so only the key itself can match.
+    thread = report.partition(b'"session_id":"')[2].partition(b'"')[0].decode()
+    retired = f"{folder}/../journals/{thread}.retired"
+    is_retired = os.access(retired, os.F_OK)
+    if b'"hook_event_name":"UserPromptSubmit"' in report:
+        if is_retired:
+            sys.stdout.write(_read(retired))
+    elif not _answered(folder, report) and is_retired:
+        # Its successor has the work, so it takes no step even without the supervisor.
+        os.execv(sys.executable, [sys.executable, "-I", "-m", "watchkeeper.hosts.codex.refuse", report.decode()])
+
+
+def _read(path: str) -> str:
+    with open(path, encoding="ascii") as file:  # noqa: PTH123 (pathlib takes longer to import than all the rest)
+        return file.read()
+
+
+def _answered(folder: str, report: bytes) -> bool:
+    if os.access(f"{folder}/silent", os.F_OK):
+        return False
+    peer = _socket.socket(_socket.AF_UNIX)
+    peer.settimeout(_ANSWER_WITHIN_S)
+    try:
+        peer.connect(f"{folder}/gate")
+        peer.sendall(report.strip() + b"\n")
+        return bool(peer.recv(1))
+    except TimeoutError:
+        os.close(os.open(f"{folder}/silent", os.O_CREAT | os.O_WRONLY, 0o600))
+    except OSError:
+        pass
+    return False
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])

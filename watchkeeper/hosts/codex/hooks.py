@@ -1,0 +1,95 @@
+"""Our entries in Codex's hooks.json. Only the person can trust them, in Codex, and a changed one needs that again."""
+
+import json
+import shlex
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, Literal
+
+from eventstore.files import replace_file
+from watchkeeper.errors import UserError
+from watchkeeper.hosts.codex.places import Places
+
+Standing = Literal["trusted", "untrusted", "absent"]
+
+_EVENTS = ("PreModelRequest", "PreCompact", "UserPromptSubmit")
+_SCRIPT = Path(__file__).resolve().with_name("hook.py")
+_OURS = "watchkeeper/hosts/codex/hook.py"
+_TIMEOUT_S = 15
+
+
+def command(places: Places) -> str:
+    """It ends well even once watchkeeper has been uninstalled. With status 2, Codex would refuse every prompt."""
+    return f"{shlex.join([sys.executable, '-IS', str(_SCRIPT), str(places.root)])} || true"
+
+
+def standing(listed: Iterable[dict[str, Any]], places: Places) -> Standing:
+    """`listed` is the daemon's account."""
+    ours = [hook for hook in listed if _folder_in(hook) == places.root]
+    if len({hook["eventName"] for hook in ours}) < len(_EVENTS):
+        return "absent"
+    runs = all(hook["enabled"] and hook["trustStatus"] in ("trusted", "managed") for hook in ours)
+    return "trusted" if runs else "untrusted"
+
+
+class File:
+    """Other people's hooks keep their places in it, since their trust is by place."""
+
+    def __init__(self, codex_home: Path) -> None:
+        self.path = (codex_home / "hooks.json").resolve()
+        try:
+            self._content = json.loads(self.path.read_bytes()) if self.path.exists() else {}
+            events = self._content.setdefault("hooks", {})
+            self._ours = {
+                event: hook
+                for event, groups in events.items()
+                for group in groups
+                for hook in group.get("hooks", ())
+                if _folder_in(hook)
+            }
+        except (OSError, ValueError, AttributeError, TypeError) as error:
+            raise UserError(f"Cannot read the hooks in {self.path}, so it was left as it is: {error}.") from error
+
+    @property
+    def folder(self) -> Path | None:
+        """That of the watchkeeper which our entries ask."""
+        return next(map(_folder_in, self._ours.values()), None)
+
+    def is_current(self, places: Places) -> bool:
+        return all(self._ours.get(event, {}).get("command") == command(places) for event in _EVENTS)
+
+    def add(self, places: Places) -> None:
+        for event in _EVENTS:
+            if event not in self._ours:
+                self._ours[event] = {"type": "command", "timeout": _TIMEOUT_S}
+                self._content["hooks"].setdefault(event, []).append({"hooks": [self._ours[event]]})
+            self._ours[event]["command"] = command(places)
+        self._write()
+
+    def remove(self) -> None:
+        events = self._content["hooks"]
+        for event in self._ours:
+            for group in events[event]:
+                group["hooks"] = [hook for hook in group.get("hooks", ()) if not _folder_in(hook)]
+            while events[event] and not events[event][-1]["hooks"]:
+                events[event].pop()
+            if not events[event]:
+                del events[event]
+        self._write()
+
+    def _write(self) -> None:
+        try:
+            if self._content == {"hooks": {}}:
+                self.path.unlink(missing_ok=True)
+                return
+            self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            mode = self.path.stat().st_mode & 0o777 if self.path.exists() else 0o600
+            replace_file(self.path, json.dumps(self._content, indent=2, ensure_ascii=False).encode() + b"\n", mode)
+        except OSError as error:
+            raise UserError(f"Cannot write {self.path}: {error.strerror}.") from error
+
+
+def _folder_in(hook: dict[str, Any]) -> Path | None:
+    line = hook.get("command") or ""
+    return Path(shlex.split(line)[-3]) if _OURS in line and line.endswith(" || true") else None

@@ -1,0 +1,175 @@
+"""`SetInbox`. A message waits in our journal until a turn can take it, and is sent again only if that turn lost it."""
+
+import json
+import shlex
+from contextlib import suppress
+from pathlib import Path
+
+import anyio
+from PIL import Image
+
+from actors.clock import now_ms
+from actors.host import HostError, HostUnavailable
+from eventstore.files import replace_file
+from machines.effects import SetInbox
+from machines.events.inputs import InboxSet
+from machines.vocabulary import Message, Reason
+from watchkeeper.hosts.codex.daemon import Json
+from watchkeeper.hosts.codex.journal import Letter, Mark
+from watchkeeper.hosts.codex.mail import client_id, moved_id
+from watchkeeper.hosts.codex.thread import Thread
+from watchkeeper.hosts.codex.translate import Place
+from watchkeeper.hosts.codex.watching import Watching
+
+_HANDED_OFF = "watchkeeper handed this work off. To follow it, type: /resume {successor}"
+_FORWARDED = "This thread was handed off. Your message is kept, and goes to its successor. To follow, type: /resume {0}"
+_TOLD_WITHIN_S = 3
+
+
+async def set_inbox(watching: Watching, thread: Thread, effect: SetInbox, attachments: Path) -> InboxSet:
+    state, mail = thread.state, thread.state.mail
+    sees_images = "image" in thread.server.catalog.listing(state.model).input_modalities
+    unknown = [each for each in effect.messages if not (each.id in mail.read or mail.is_claimed(each.id))]
+    refused = {each.id: why for each in unknown if (why := _refusal(each, attachments, sees_images=sees_images))}
+    wanted = tuple(each.id for each in effect.messages if each.id not in refused)
+    if effect.wake:
+        await _check_wake(watching, thread, effect, has_work=bool(set(wanted) - mail.read or mail.waiting))
+    letters = [_letter(each, attachments) for each in unknown if each.id not in refused]
+    if wanted != mail.declared or any(mail.known.get(each.id) != each for each in letters):
+        await thread.mark(Mark(type="declared", ids=wanted, letters=tuple(letters)))
+    for name in dict.fromkeys(filter(None, (effect.takes_over, *effect.sources))):
+        if await watching.about(name):
+            async with watching.at(name) as source:
+                await _collect(source, thread, retire=name == effect.takes_over)
+    woke = await _deliver(thread, wake=effect.wake)
+    ours = [name for name, letter in mail.known.items() if letter.ours]
+    claimed = tuple(name for name in ours if state.turn and mail.is_claimed(name))
+    return InboxSet(
+        at=now_ms(),
+        effect=effect.id,
+        waiting=tuple(name for name in wanted if name not in mail.read and name not in claimed),
+        claimed=claimed,
+        read=tuple(name for name in wanted if name in mail.read),
+        refused={name: Reason(code="text", text=why) for name, why in refused.items()},
+        took_over=effect.takes_over is not None,
+        woke=woke,
+    )
+
+
+async def stop_once(thread: Thread, key: str) -> None:
+    """Report a stop that we have only now come upon, and do nothing more until the supervisor has thought again."""
+    if ("stopped", key) not in thread.state.keyed:
+        await thread.mark(Mark(type="stopped", key=key))
+        raise HostUnavailable("The person has stopped the thread.")
+
+
+async def reopen(thread: Thread) -> None:
+    thread.server.places.retired(thread.id).unlink(missing_ok=True)
+    if thread.state.successor:
+        await thread.mark(Mark(type="reopened"))
+
+
+async def _check_wake(watching: Watching, thread: Thread, effect: SetInbox, *, has_work: bool) -> None:
+    state = thread.state
+    if state.stirred > Place.at(effect.cursor) or (state.turn and not state.turn_open):
+        raise HostUnavailable("The thread has moved on.")
+    if thread.archived and has_work:
+        await stop_once(thread, "archived")
+        raise HostError(f"Thread {thread.id} is archived. Run `codex unarchive {thread.id}`.")
+    if effect.takes_over and await watching.about(effect.takes_over):
+        async with watching.at(effect.takes_over) as source:
+            stopped, archived = source.state.stopped, source.archived
+        if archived or stopped > Place.at(effect.source_cursor):
+            await stop_once(thread, f"{source.id}/{stopped}")
+
+
+async def _collect(source: Thread, thread: Thread, *, retire: bool) -> None:
+    """Each message is in the successor's journal before it leaves the source."""
+    daemon = source.server.daemon
+    if retire and ("retired", thread.id) not in source.state.keyed:
+        await _retire(source, thread.id)
+    if not source.state.successor:
+        return
+    queued = [] if source.archived else await daemon.listed("thread/queue/list", threadId=source.id)
+    left = [each for each in source.state.mail.waiting if each.ours is None]
+    letters = [Letter(moved_id(each), each.parts) for each in (*left, *(Letter(q["id"], q["input"]) for q in queued))]
+    if new := tuple(each for each in letters if each.id not in thread.state.mail.known):
+        await thread.mark(Mark(type="moved", letters=new))
+    if left:
+        await source.mark(Mark(type="gave", ids=tuple(each.id for each in left)))
+    if source.state.mail.declared:
+        await source.mark(Mark(type="declared"))
+    for each in queued:
+        await daemon.call("thread/queue/delete", threadId=source.id, queuedSubmissionId=each["id"])
+
+
+async def _retire(source: Thread, successor: str) -> None:
+    for_hook = json.dumps({"systemMessage": _FORWARDED.format(successor)}).encode()
+    try:
+        replace_file(source.server.places.retired(source.id), for_hook)
+    except OSError as error:
+        raise HostUnavailable(f"Cannot write {error.filename}: {error.strerror}.") from error
+    await source.mark(Mark(type="retired", key=successor, thread=successor))
+    if source.loaded and not source.state.turn:
+        # The only line that a client can put on the person's screen without calling the model.
+        line, last = shlex.join(["echo", _HANDED_OFF.format(successor=successor)]), source.state.last_turn
+        with anyio.move_on_after(_TOLD_WITHIN_S), suppress(HostError):
+            await source.server.daemon.call("thread/shellCommand", threadId=source.id, command=line)
+            await source.until(lambda: source.state.last_turn != last and not source.state.turn)
+
+
+async def _deliver(thread: Thread, *, wake: bool) -> bool:
+    """Returns whether it started a turn."""
+    state, mail, daemon = thread.state, thread.state.mail, thread.server.daemon
+    turn = state.turn if state.turn_open else None
+    sent = mail.sent if turn else frozenset()
+    letters = [each for each in mail.unrecorded if each.id not in sent]
+    if state.successor or not (letters if turn else wake and mail.waiting):
+        return False
+    await thread.load()
+    await thread.mark(Mark(type="sent", ids=(*sent, *(each.id for each in letters)), wake=not turn))
+    message = {"threadId": thread.id, "input": _joined(letters), "clientUserMessageId": client_id(letters) or None}
+    turns = state.turns
+    try:
+        await (
+            daemon.call("turn/steer", expectedTurnId=turn.id, **message)
+            if turn
+            else daemon.call("turn/start", **message)
+        )
+    except HostError:
+        await thread.mark(Mark(type="sent", ids=tuple(sent)))
+        if not turn:
+            raise
+        await thread.sync()  # the turn has just ended, or is of a kind that takes no message
+    if not turn:
+        await thread.until(lambda: state.turns > turns)
+    return not turn
+
+
+def _joined(letters: list[Letter]) -> list[Json]:
+    """Codex puts nothing between the texts of one message."""
+    parts = [part for letter in letters for part in letter.parts]
+    return [*(part | {"text": f"{part['text']}\n\n"} if "text" in part else part for part in parts[:-1]), *parts[-1:]]
+
+
+def _letter(message: Message, attachments: Path) -> Letter:
+    files = (f"Attached: {each.name}, kept at {attachments / each.digest}" for each in message.attachments)
+    images = ({"type": "localImage", "path": str(attachments / a.digest)} for a in message.attachments if a.image_type)
+    text = "\n".join(filter(None, (message.text, *files)))
+    return Letter(message.id, [{"type": "text", "text": text}, *images], message)
+
+
+def _refusal(message: Message, attachments: Path, *, sees_images: bool) -> str | None:
+    """Codex would take it, and tell only the model that an image was left out."""
+    if not message.text.strip() and not message.attachments:
+        return "The message is empty."
+    for each in message.attachments:
+        if each.image_type and not sees_images:
+            return "The thread's model does not take images."
+        try:
+            if each.image_type:
+                Image.open(attachments / each.digest).close()
+            (attachments / each.digest).stat()
+        except OSError:
+            return f"{each.name} cannot be read."
+    return None

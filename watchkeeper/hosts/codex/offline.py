@@ -1,0 +1,83 @@
+"""The files and environment that tie a Codex to the scripted model and to nothing else."""
+
+import json
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+import tomlkit
+
+_INHERITED = ("PATH", "LANG", "LC_ALL", "TZ")  # and so no real key, proxy or configuration
+# The window, and whether it sees images. The names are those of the demo's night.
+_MODELS = {"deepseek-flash": (1_000_000, True), "deepseek-v4-pro": (1_000_000, False), "backup-1": (200_000, True)}
+_FEATURES_OFF = ("plugins", "apps", "daemon_updates", "shell_snapshot", "unbounded_connection_retries")
+
+
+def offline_environment(
+    model_url: str,
+    scratch: Path,
+    workspace: Path,
+    features: Mapping[str, bool] | None = None,
+    stream_retries: int = 0,
+) -> dict[str, str]:
+    """The whole environment. `scratch` stands in for the user's directories."""
+    folder = scratch / ".codex"
+    (folder / "app-server-daemon").mkdir(mode=0o700, parents=True, exist_ok=True)
+    (folder / "app-server-daemon" / "settings.json").write_text(json.dumps({"updater": {"autoUpdateEnabled": False}}))
+    (folder / "models.json").write_text(json.dumps({"models": [_listing(name, *_MODELS[name]) for name in _MODELS]}))
+    provider = {
+        "base_url": model_url,
+        "env_key": "SCRIPTED_KEY",
+        "request_max_retries": 0,
+        "stream_max_retries": stream_retries,
+    }
+    settings = {
+        "model": "deepseek-flash",
+        "model_provider": "deepseek-official",
+        "model_catalog_json": str(folder / "models.json"),
+        "approval_policy": "on-request",
+        "sandbox_mode": "danger-full-access",
+        "allow_login_shell": False,
+        "check_for_update_on_startup": False,
+        "analytics": {"enabled": False},
+        "feedback": {"enabled": False},
+        "features": {
+            **dict.fromkeys(_FEATURES_OFF, False),
+            "default_mode_request_user_input": True,
+            **(features or {}),
+        },
+        "tools": {"update_plan": {"enabled": True}},
+        "model_providers": {"deepseek-official": {"name": "scripted", **provider}},
+        "projects": {str(workspace): {"trust_level": "trusted"}},
+    }
+    (folder / "config.toml").write_text(tomlkit.dumps(settings))
+    (scratch / "tmp").mkdir(exist_ok=True)
+    return {
+        **{name: os.environ[name] for name in _INHERITED if name in os.environ},
+        "HOME": str(scratch),
+        "TMPDIR": str(scratch / "tmp"),
+        "SCRIPTED_KEY": "scripted",
+        # Whatever it might still fetch is refused by the scripted model's server.
+        "HTTPS_PROXY": model_url,
+        "NO_PROXY": "127.0.0.1,localhost",
+    }
+
+
+def _listing(name: str, window: int, sees_images: bool) -> dict[str, object]:
+    return {
+        "slug": name,
+        "display_name": name,
+        "context_window": window,
+        "effective_context_window_percent": 100,
+        "input_modalities": ["text", *["image"] * sees_images],
+        "base_instructions": "You are a coding agent.",
+        "shell_type": "unified_exec",
+        "apply_patch_tool_type": "freeform",
+        "truncation_policy": {"mode": "tokens", "limit": 10_000},
+        "supported_reasoning_levels": [],
+        "experimental_supported_tools": [],
+        "support_verbosity": False,
+        "supported_in_api": True,
+        "visibility": "list",
+        "priority": 1,
+    }

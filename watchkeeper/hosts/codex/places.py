@@ -1,0 +1,45 @@
+"""Where Codex's files are, and ours for it."""
+
+import socket
+import sys
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from watchkeeper.home import Home
+
+
+class Places:
+    """hook.py knows `gate`, `silent` and `retired` by their names."""
+
+    def __init__(self, home: Home) -> None:
+        self.root, self._journals = home.root / "codex", home.journals
+        self.gate = self.root / "gate"
+        self.silent = self.root / "silent"  # the hook got no answer, and does not ask while this exists
+        self.joined = self.root / "joined"  # names the Codex home whose daemon the person has asked us to join
+        self.sizes = self.root / "sizes.json"  # of the records, when we last heard
+
+    def journal(self, thread: str) -> Path:
+        return self._journals / thread
+
+    def retired(self, thread: str) -> Path:
+        return self._journals / f"{thread}.retired"
+
+    def asked_to_join(self) -> Path | None:
+        with suppress(OSError):
+            return Path(self.joined.read_text("utf-8"))
+        return None
+
+
+def codex_home(environ: Mapping[str, str]) -> Path:
+    return Path(environ.get("CODEX_HOME") or Path(environ.get("HOME") or Path.home(), ".codex")).absolute()
+
+
+def socket_in(codex_home: Path) -> Path:
+    return codex_home / "app-server-control" / "app-server-control.sock"
+
+
+def peer_of(connection: socket.socket) -> int:
+    """The process at the other end of a Unix socket."""
+    level, option = (socket.SOL_SOCKET, socket.SO_PEERCRED) if sys.platform == "linux" else (0, 2)  # LOCAL_PEERPID
+    return connection.getsockopt(level, option)

@@ -1,0 +1,307 @@
+"""Turns one thread's record and journal into observations. No I/O."""
+
+import json
+import logging
+import re
+from collections.abc import Iterator
+from datetime import UTC, tzinfo
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
+
+from machines.events import inputs as i
+from machines.failures.classes import Failure
+from machines.failures.signals import BROKEN_REPLY
+from machines.titles import title_of
+from machines.vocabulary import OUR_PREFIX, Ending
+from machines.work import Running
+from watchkeeper.hosts import repetition
+from watchkeeper.hosts.codex import settings
+from watchkeeper.hosts.codex.catalog import Catalog, is_unlisted, usage_of
+from watchkeeper.hosts.codex.failures import failure_of
+from watchkeeper.hosts.codex.journal import Mark
+from watchkeeper.hosts.codex.mail import Mail
+from watchkeeper.hosts.codex.record import UNKNOWN_SHAPE, Line, text_in
+from watchkeeper.privacy.masking import Known, mask, secrets_in
+
+log = logging.getLogger(__name__)
+
+UNNAMED = "Started by watchkeeper"
+_INTERRUPTED = Failure(code="INTERRUPTED", message="Codex ended in the middle of the turn.")
+_ENDINGS: dict[str, Ending] = {"completed": "completed", "cancelled": "stopped", "blocked": "blocked"}
+_RUN_CODE = ("exec_command", "exec", "shell", "shell_command")
+_NEVER_THE_SAME = re.compile(r"^(?:Chunk ID|Wall time|Original token count)\b.*\n", re.MULTILINE)
+_FAILED = re.compile(r"^(?:Process exited with code|Exit code:) -?[1-9]|^Script failed", re.MULTILINE)
+_STILL_RUNS = re.compile(r"^(?:Process|Script) running with", re.MULTILINE)
+_CHARS_PER_TOKEN = 4
+
+
+class Place(NamedTuple):
+    """A cursor: how many marks, and how much of the record."""
+
+    marks: int = 0
+    offset: int = 0
+
+    @classmethod
+    def at(cls, cursor: str | None) -> "Place":
+        return cls(*map(int, cursor.split("."))) if cursor else cls()
+
+    def __str__(self) -> str:
+        return f"{self.marks}.{self.offset}"
+
+
+class Turn:
+    """One of Codex's. A compaction and a person's `!command` are turns there too, and never get a `number`."""
+
+    def __init__(self, line: Line) -> None:
+        self.id, self.at = str(line.body["turn_id"]), line.at
+        self.for_model = "turn_attribution" in line.body
+        self.number = self.steps = 0
+        self.step_is_due = True  # the watcher has not been asked about the next
+        self.passed = self.replied = False  # of the step under way
+        self.cut: Mark | None = None
+        self.tools: list[str] = []
+        self.calls: dict[str, Line] = {}  # with no result yet
+        self.returned: list[repetition.Returned] = []
+
+
+class Translator:
+    """Feed it all of a thread's lines and marks, in order."""
+
+    def __init__(self, process: str = "", zone: tzinfo = UTC) -> None:
+        self.place = self.stirred = self.stopped = Place()  # the last two: of the latest start or stop, and stop
+        self.mail = Mail()
+        self.settings: settings.Settings = {}
+        self.efforts: dict[str, str | None] = {}  # the last that each model had
+        self.turn: Turn | None = None
+        self.turns = self.last_at = 0
+        self.last_turn = self.answer = self.prompt = self.file = ""  # the last is the record's name
+        self.last_error: dict[str, Any] | None = None
+        self.ending: Ending | None = None
+        self.used: int | None = None
+        self.successor: str | None = None
+        self.running = Running(process=process)
+        self.plan: list[dict[str, str]] | None = None
+        self.delegates = False
+        self.unasked: list[int] = []  # when steps ended that had not passed the gate
+        self.keyed: dict[tuple[str, str], Mark] = {}
+        self._zone, self._woken, self._compacting = zone, False, False
+        self._window: int | None = None
+        self._typed: set[str] = set()  # the person's secrets, which a title or an answer may repeat
+
+    @property
+    def model(self) -> str:
+        return settings.model_in(self.settings)
+
+    @property
+    def turn_open(self) -> bool:
+        return bool(self.turn and self.turn.number)
+
+    def feed(self, item: Line | Mark) -> list[i.Observation]:
+        if isinstance(item, Line):
+            self.place, self.last_at = Place(self.place.marks, item.end), item.at
+        else:
+            self.place = Place(self.place.marks + 1, 0 if item.type == "file" else self.place.offset)
+        found: list[i.Observation] = []
+        try:
+            found.extend(self._read(item) if isinstance(item, Line) else self._marked(item))
+        except UNKNOWN_SHAPE as error:
+            log.warning("Ignored a line of Codex's record, whose shape is unknown: %r", error)
+        return [*found[:-1], *(replace(last, cursor=str(self.place)) for last in found[-1:])]
+
+    def title(self, name: str | None) -> str:
+        return mask(name, Known(self._typed)) if name and name != UNNAMED else title_of(mask(self.prompt))
+
+    def question(self, catalog: Catalog, at: int) -> i.StepAsked:
+        """About the open turn's next step. It is asked once."""
+        turn = self.turn
+        assert turn
+        capacity = catalog.capacity_of(self.model, self._window)
+        asked = i.StepAsked(
+            at=at,
+            turn=turn.number,
+            step=turn.steps + 1,
+            used_tokens=self.used,
+            window_tokens=capacity.window,
+            compaction_point=capacity.compaction_point,
+            model=self.model,
+            by_person=any(not each.id.startswith(OUR_PREFIX) for each in self.mail.unread),
+            unlisted=is_unlisted(self.model),
+        )
+        calls, turn.returned, turn.step_is_due = turn.returned, [], False
+        return repetition.with_calls(asked, calls)
+
+    def _marked(self, mark: Mark) -> Iterator[i.Observation]:
+        self.mail.take(mark)
+        if mark.key:
+            self.keyed[mark.type, mark.key] = mark
+        match mark.type:
+            case "file":
+                self.file = mark.key
+            case "asked":
+                yield from self._announce()
+            case "passed" if self.turn:
+                self.turn.passed = True
+                yield from self._were_read(mark.at)
+            case "cut" if self.turn and self.turn.id == mark.key:
+                self.turn.cut = mark
+            case "died":
+                yield from self._die(mark.at)
+            case "stopped":
+                self.ending, self.stirred, self.stopped = "stopped", self.place, self.place
+                yield i.PersonStopped(at=mark.at)
+            case "sent":
+                self._woken = mark.wake
+            case "retired" | "reopened":
+                self.successor = mark.thread or None
+            case "spent" if mark.usage:
+                yield i.Spent(at=mark.at, purpose=mark.purpose, usage=mark.usage)
+            case "planned":
+                yield from self._planned(mark.data["plan"], mark.at)
+
+    def _read(self, line: Line) -> Iterator[i.Observation]:
+        self.settings, body = settings.after(self.settings, line), line.body
+        if line.kind == "thread_settings_applied":
+            self.efforts[self.model] = self.settings.get("reasoning_effort")
+        if line.kind == "task_started":
+            yield from self._die(line.at)
+            self.turn, self._compacting = Turn(line), False
+            self.last_turn, self._window = self.turn.id, body.get("model_context_window")
+            if self._woken and self.turn.for_model:
+                yield from self._announce()
+        elif line.kind == "token_count" and body.get("info") and self._compacting:
+            self.used = body["info"]["last_token_usage"]["total_tokens"]
+        elif self.turn:
+            yield from self._read_in(self.turn, line)
+
+    def _read_in(self, turn: Turn, line: Line) -> Iterator[i.Observation]:
+        body, at = line.body, line.at
+        match line.kind:
+            case "UserMessage":
+                yield from self._told(turn, line)
+            case "AgentMessage":
+                yield from self._replied(turn, at)
+                self.answer = mask(text_in(body["content"]), Known(self._typed))
+            case "function_call" | "custom_tool_call":
+                yield from self._replied(turn, at)
+                turn.calls[body["call_id"]] = line
+                turn.tools.append(body["name"])
+                if body["name"] == "update_plan":
+                    yield from self._planned(json.loads(body["arguments"])["plan"], at)
+            case "function_call_output" | "custom_tool_call_output" if call := turn.calls.pop(body["call_id"], None):
+                turn.returned.append(_returned(call, output := text_in(body["output"]), at))
+                self.used = self.used and self.used + len(output) // _CHARS_PER_TOKEN
+            case "CommandExecution" if body.get("source") == "user_shell" and not turn.number:
+                turn.for_model = False
+            case "CollabAgentToolCall" | "SubAgentActivity":
+                self.delegates = True
+            case "compaction_output" | "compaction" | "compacted":
+                self._compacting = True
+            case "token_usage_record" if self._compacting or not turn.for_model:
+                yield i.Spent(at=at, purpose="compaction", usage=usage_of(self.model, body["usage"], at))
+            case "token_usage_record":
+                yield from self._replied(turn, at)
+                yield self._stepped(turn, line)
+            case "ContextCompaction":
+                self._compacting = False
+                yield i.HostCompacted(at=at, used_tokens=self.used)
+            case "task_complete" | "turn_aborted" if body.get("turn_id") == turn.id:
+                yield from self._over(turn, line)
+
+    def _announce(self, *, by_person: bool = False) -> Iterator[i.Observation]:
+        if (turn := self.turn) and not turn.number:
+            turn.number = self.turns = self.turns + 1
+            turn.for_model, self._woken = True, False
+            self.ending, self.answer, self.stirred = None, "", self.place
+            yield i.TurnStarted(at=max(turn.at, self.last_at), turn=turn.number, by_person=by_person)
+
+    def _told(self, turn: Turn, line: Line) -> Iterator[i.Observation]:
+        text, letters = text_in(line.body["content"]), self.mail.record(line.body)
+        self.prompt = self.prompt or text
+        self._typed.update(secrets_in(text))
+        if by_person := not letters[0].id.startswith(OUR_PREFIX):
+            turn.step_is_due = True
+            yield i.PersonSpoke(at=line.at)
+        yield from self._announce(by_person=by_person)
+
+    def _were_read(self, at: int) -> Iterator[i.Observation]:
+        return (i.MessageRead(at=at, message=name) for name in self.mail.were_read())
+
+    def _replied(self, turn: Turn, at: int) -> Iterator[i.Observation]:
+        turn.replied = True
+        yield from self._announce()
+        yield from self._were_read(at)
+
+    def _stepped(self, turn: Turn, line: Line) -> i.StepFinished:
+        usage, tools = usage_of(self.model, line.body["usage"], line.at), tuple(turn.tools)
+        self.used = usage.prompt + usage.output or None
+        self.unasked += [] if turn.passed else [line.at]
+        turn.steps, turn.tools, turn.cut = turn.steps + 1, [], None
+        turn.passed = turn.replied = False
+        turn.step_is_due = True
+        return i.StepFinished(
+            at=line.at,
+            turn=turn.number,
+            step=turn.steps,
+            prompt_tokens=usage.prompt or None,
+            output_tokens=usage.output,
+            tools=tools,
+            usage=usage,
+        )
+
+    def _planned(self, plan: list[dict[str, str]], at: int) -> Iterator[i.Observation]:
+        left = [each["step"] for each in plan if each["status"] != "completed"]
+        plan = [{"step": each["step"], "status": each["status"].replace("inP", "in_p")} for each in plan]
+        if plan != self.plan:
+            self.plan = plan
+            yield i.TodosWritten(at=at, open=len(left), next="".join(left[:1]), later=tuple(left[1:]))
+
+    def _over(self, turn: Turn, line: Line) -> Iterator[i.Observation]:
+        at, aborted, why = line.at, line.kind == "turn_aborted", turn.cut and turn.cut.why
+        self.last_error = turn.cut.data if aborted and turn.cut and why == "wait" else line.body.get("error")
+        if turn.for_model and (aborted or self.last_error):
+            yield from self._announce()
+        if not turn.number:
+            self.turn = None
+        elif self.last_error:
+            if not turn.passed:  # or else what is unread came after the request, and was recorded as the turn ended
+                self.unasked.append(at)
+                yield from self._were_read(at)
+            failure = failure_of(self.last_error, at, self._zone)
+            if failure.guess == "transport" and turn.replied:
+                failure = replace(failure, signals=(*failure.signals, BROKEN_REPLY))
+            yield self._end(i.TurnFailed(at=at, turn=turn.number, failure=failure, silent=not turn.replied))
+        elif not aborted:
+            yield self._end(i.TurnEnded(at=at, turn=turn.number, outcome="completed"))
+        elif why == "hold" or self.successor:  # the hook refuses a retired thread's step by itself
+            yield self._end(i.TurnEnded(at=at, turn=turn.number, outcome="blocked"))
+        else:
+            self.stopped = self.stopped if why else self.place
+            yield self._end(i.TurnEnded(at=at, turn=turn.number, outcome="cancelled", by_person=not why))
+
+    def _die(self, at: int) -> Iterator[i.Observation]:
+        if self.turn and self.turn.number:
+            tools = tuple(call.body["name"] for call in self.turn.calls.values())
+            yield self._end(i.TurnFailed(at=at, turn=self.turn.number, failure=_INTERRUPTED, open_tools=tools))
+        self.turn = None
+
+    def _end(self, end: i.TurnEnded | i.TurnFailed) -> i.Observation:
+        self.turn, self.mail.sent = None, frozenset()
+        if isinstance(end, i.TurnFailed):
+            self.ending = "failed"
+            return replace(end, answer=self.answer)
+        self.ending = _ENDINGS[end.outcome]
+        return replace(end, answer=self.answer, running=self.running)
+
+
+def _returned(call: Line, output: str, at: int) -> repetition.Returned:
+    name, head = call.body["name"], output.partition("\nOutput:")[0]
+    return repetition.returned(
+        name,
+        call.body.get("arguments") or call.body.get("input", ""),
+        _NEVER_THE_SAME.sub("", output),
+        failed=_FAILED.search(head) is not None,
+        took_ms=at - call.at,
+        runs_code=name in _RUN_CODE,
+        waits=name == "request_user_input" or _STILL_RUNS.search(head) is not None,
+    )
