@@ -2,9 +2,11 @@
 
 import json
 import signal
+import threading
 
 import pytest
 
+from machines.events.inputs import StepAsked, StepFinished
 from machines.events.system import HostJoined, HostRestarted
 from tests.codex.lab import CodexLab
 from tests.codex.world import in_codexs_words
@@ -65,6 +67,24 @@ def test_a_handoff_in_mid_turn_tells_the_person_how_to_follow_and_forwards_what_
     assert json.loads((lab.codex_home / "hooks.json").read_text()) == theirs
     product.kill(signal.SIGINT)
     assert lab.launcher.find().pid == daemon.pid
+    assert list(product.home.journals.iterdir())
+    product.cli("forget", old)
+    assert not list(product.home.journals.iterdir())
+
+
+def test_a_frozen_supervisor_delays_one_step_and_does_not_take_its_question_for_a_new_one():
+    with Product(start=False, lab=CodexLab()) as product:
+        lab, release = product.lab, threading.Event()
+        product.run("--host", "codex").kill(signal.SIGSTOP)
+        product.model.script(in_codexs_words(bash("true")), Reply("Done", hold=release), marker="Go")
+        thread = lab.open_session("Go")
+        until(lambda: len(product.model.requests()) == 2)
+        assert lab.places.silent.exists()
+        product.kill(signal.SIGCONT)
+        until(lambda: not lab.places.silent.exists() and product.events(thread, StepFinished))
+        release.set()
+        assert product.rests(thread).turn.ending == "completed"
+        assert not product.events(thread, StepAsked)
 
 
 def test_run_keeps_a_daemon_running_and_works_without_hooks(product):

@@ -62,11 +62,13 @@ class Gate:
         self._open += 1
         try:
             async with stream:
-                deadline = anyio.current_time() + _STILL_WAITS_S
                 with anyio.fail_after(_STILL_WAITS_S):
                     text = await BufferedByteReceiveStream(stream).receive_until(b"\n", _MOST_BYTES)
-                if watching := self._watching():
-                    await _answer(watching, msgspec.json.decode(text, type=_Report), deadline)
+                # A supervisor that was frozen finds questions whose steps have long since run.
+                asked_at, _, report = text.partition(b" ")
+                left_s = _STILL_WAITS_S - max(now_ms() / 1000 - float(asked_at), 0)
+                if left_s > 0 and (watching := self._watching()):
+                    await _answer(watching, msgspec.json.decode(report, type=_Report), anyio.current_time() + left_s)
                     await stream.send(b"\n")
         except (HostUnavailable, OSError, anyio.BrokenResourceError, anyio.IncompleteRead):
             pass

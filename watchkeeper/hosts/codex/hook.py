@@ -6,6 +6,7 @@ It is started with `python -IS`, and imports only what is built in, so that it c
 import _socket
 import os
 import sys
+import time
 
 _ANSWER_WITHIN_S = 4
 
@@ -36,7 +37,7 @@ def _answered(folder: str, report: bytes) -> bool:
     peer.settimeout(_ANSWER_WITHIN_S)
     try:
         peer.connect(f"{folder}/gate")
-        peer.sendall(report.strip() + b"\n")
+        peer.sendall(b"%f %b\n" % (time.time(), report.strip()))
         return bool(peer.recv(1))
     except TimeoutError:
         os.close(os.open(f"{folder}/silent", os.O_CREAT | os.O_WRONLY, 0o600))
