@@ -21,6 +21,8 @@ __all__ = ["NoteRow", "Reader", "Record", "SessionRow", "StorageError", "Unknown
 IMPORTED = "@imported"
 
 _ID_PREFIX = "session-"
+# Ids with this prefix go on with a time, so it is their end that tells them apart.
+TIMED_PREFIX, SHORT_ID = "ses_", 8
 _CANDIDATES_SHOWN = 8
 _WHERE_LISTED = Phrase("`watchkeeper status` lists them.")
 _SESSION_ROWS = f"""SELECT s.id, title, phase, root, predecessor, successor, imported, settled, {{place}} AS place,
@@ -123,7 +125,7 @@ class Reader(Records):
         )
 
     def resolve(self, text: str) -> str:
-        """The session that a person means by an id, a unique start of one, or a title."""
+        """The session that a person means by an id, its short form, a unique start of one, or a title."""
         text = text.strip()
         if not text:
             raise UnknownSession("Name a session by its id, the start of its id, or its title.")
@@ -134,6 +136,13 @@ class Reader(Records):
         for prefix in {start, start.lower(), _ID_PREFIX + start.lower()}:
             found.update(
                 self.query("SELECT id, title FROM sessions WHERE id BETWEEN ? AND ?", (prefix, prefix + "\U0010ffff"))
+            )
+        if len(start) == SHORT_ID:
+            found.update(
+                self.query(
+                    "SELECT id, title FROM sessions WHERE id GLOB ? AND substr(id, ?) = ?",
+                    (f"{TIMED_PREFIX}*", -SHORT_ID, start),
+                )
             )
         # A session that was both watched and imported means the watched one, unless the suffix is typed.
         if text.endswith(IMPORTED):

@@ -3,7 +3,7 @@
 import math
 
 from eventstore.lines import UNSAFE
-from eventstore.reader import IMPORTED
+from eventstore.reader import IMPORTED, SHORT_ID, TIMED_PREFIX
 from watchkeeper.locales import ENGLISH, N_, Say
 
 _UNITS = ((N_("d"), 86_400), (N_("h"), 3600), (N_("min"), 60), (N_("s"), 1))
@@ -54,6 +54,8 @@ def safe(text: str, *, keep_lines: bool = False) -> str:
 
 def short_id(session: str) -> str:
     """Enough of an id to type as SESSION."""
+    if session.startswith(TIMED_PREFIX):
+        return session[-SHORT_ID:]
     if not session.startswith("session-"):
         return session
-    return session.removeprefix("session-").removesuffix(IMPORTED)[:8] + IMPORTED * session.endswith(IMPORTED)
+    return session.removeprefix("session-").removesuffix(IMPORTED)[:SHORT_ID] + IMPORTED * session.endswith(IMPORTED)
