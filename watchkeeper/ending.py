@@ -48,11 +48,17 @@ def _waits_for_unknown(state: State) -> bool:
     return state.phase == "waiting" and all(each.request.expired for each in state.chain.requests)
 
 
+def _needs_its_host(state: State) -> bool:
+    """To say how it ends. A session at rest stays as it is for as long as its host is away."""
+    return state.working or state.chain.work.goal == "active"
+
+
 class Follower:
     """Of one chain, from any of its sessions."""
 
     def __init__(self, hosts: Roster, session: str) -> None:
         self._supervisor, self._hosts, self._session = hosts.supervisor, hosts, session
+        self._host_left = False  # it had the time to come back, as when a person has closed their terminal
 
     @property
     def state(self) -> State:
@@ -70,7 +76,8 @@ class Follower:
         if state.imported or result is None:
             return result
         if not self._supervisor.reaches(state.session):
-            return None
+            return result if self._host_left and not _needs_its_host(state) else None
+        self._host_left = False
         if state.phase not in ("idle", "pressured") or not state.turn.number or result == "cancelled":
             return result
         try:
@@ -100,9 +107,14 @@ class Follower:
         supervisor, turn = self._supervisor, self.state.turn
 
         def seems_over() -> object:
-            return result_of(state := self.state) and supervisor.reaches(state.session)
+            return result_of(state := self.state) and (reached() or not _needs_its_host(state))
 
-        if seems_over():
+        def reached() -> bool:
+            return supervisor.reaches(self.state.session)
+
+        if seems_over() and not reached():
+            self._host_left = not await self._hosts.within_reason(self._hosts.name_of(self.state.session), reached)
+        elif seems_over():
             with anyio.move_on_after(_ASK_AGAIN_S):
                 await supervisor.until(lambda: self.state.turn != turn)
         await supervisor.until(seems_over)
