@@ -81,7 +81,8 @@ async def test_a_long_wait_that_began_while_we_were_away_is_handed_over_when_we_
     await until(sleeps)
     await world.join()
     failure = (await world.seen.ended(session)).failure
-    assert (failure.status, failure.wait_s) == (429, 3600)
+    assert failure.status is None  # nothing looked at the provider's answer
+    assert (failure.guess, failure.wait_s) == ("rate-limit", pytest.approx(3600, abs=120))
 
 
 async def test_a_subagents_long_wait_fails_its_sessions_turn(world):
@@ -147,6 +148,23 @@ async def test_what_the_model_is_not_to_read_costs_no_step(world):
     release.set()
     ended = await world.seen.ended(session)
     assert (ended.outcome, ended.answer, len(world.model.requests())) == ("completed", "thought", 1)
+
+
+async def test_a_note_that_a_held_step_had_loaded_is_never_reported_as_read(world):
+    session, release = await busy(world, first=bash("true"))
+    note, read = message("NOTE!"), []
+    await set_inbox(world, session, note)
+
+    async def keep_declaring():
+        while not world.seen.of(session, i.TurnEnded):
+            read.extend((await set_inbox(world, session, note)).read)
+
+    world.seen.hold = lambda *_: True
+    async with anyio.create_task_group() as tasks:
+        for _ in range(8):  # so that some are ahead of the turn's end in the plugin's queue
+            tasks.start_soon(keep_declaring)
+        release.set()
+    assert (read, await world.inbox(session)) == ([], ["NOTE!"])
 
 
 async def test_a_notice_leaves_an_undo_as_it_is(world):

@@ -104,7 +104,7 @@ async def do(
         case e.PassAnswer():
             await call("answer", NoneType, key=effect.key, reply=effect.reply)
         case e.Notice():
-            await call("notice", NoneType, text=effect.text, successor=effect.successor)
+            await call("notice", NoneType, about=effect.about, text=effect.text, successor=effect.successor)
     return EffectDone(at=now_ms(), effect=effect.id)
 
 

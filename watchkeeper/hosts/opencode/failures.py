@@ -16,6 +16,7 @@ _BY_NAME: dict[str, FailureClass] = {
     "ProviderAuthError": "auth",
     "ContextOverflowError": "context",
     "MessageOutputLengthError": "max-tokens",
+    "RetryAfter": "rate-limit",  # the plugin's name for a wait whose cause it did not see
     "ContentFilterError": "invalid-request",
 }
 

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from datetime import tzinfo
 from pathlib import Path
@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from watchkeeper.errors import UserError
 from watchkeeper.home import Home
-from watchkeeper.hosts.opencode import installing, program
+from watchkeeper.hosts.opencode import installing, journals, program
 from watchkeeper.hosts.setup import Launcher, Said, Setup
 from watchkeeper.upkeep.health import Finding
 
@@ -67,6 +67,9 @@ class OpencodeSetup(Setup):
             logins = json.loads((program.data_directory(environ) / "auth.json").read_bytes()).values()
             return [value for login in logins for name in _SECRET_FIELDS if isinstance(value := login.get(name), str)]
         return ()
+
+    def forget(self, sessions: Collection[str]) -> None:
+        journals.take_out_texts(os.environ, sessions)
 
     def read_error(self, code: str | None, status: int | None, message: str | None, at: int, zone: tzinfo) -> "Failure":
         from watchkeeper.hosts.opencode import failures

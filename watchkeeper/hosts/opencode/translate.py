@@ -57,7 +57,7 @@ class Translator:
         self.predecessor: str | None = None
         self.successor: str | None = None
         self._directory, self._running, self._zone = directory, Running(process=process), zone
-        self._title = self._answer = ""
+        self._title = self._prompt = self._answer = ""
         self._turn = 0
         self._unwatched = False
         self._ending: Ending | None = None
@@ -145,7 +145,8 @@ class Translator:
     def _named(self, title: str, prompt: str) -> str:
         """A model names the session after its prompt, and may repeat a secret. Until then the prompt does."""
         self._typed.update(secrets_in(prompt))
-        return title_of(mask(prompt)) if _UNNAMED.fullmatch(title) else mask(title, Known(self._typed))
+        self._prompt = self._prompt or prompt
+        return title_of(mask(self._prompt)) if _UNNAMED.fullmatch(title) else mask(title, Known(self._typed))
 
     def _ended(self, entry: Entry) -> i.TurnEnded | i.TurnFailed:
         self.turn_open, self._answer = False, mask(entry.answer, Known(self._typed))

@@ -61,6 +61,7 @@ export async function onEvent(instance, { type, properties }) {
     instance.asides.moved(id)
     if (session.turn) session.turn.movedAt = Date.now()
   }
+  if (type === 'message.updated' && properties.info.role === 'assistant' && session.turn) session.turn.reply = properties.info
   if (!OWN[type] && !ANY[type]) return
   await session.inOrder(async () => {
     const root = await session.root()

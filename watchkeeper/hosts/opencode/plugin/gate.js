@@ -1,5 +1,6 @@
 // Asks the supervisor before each step whether to go on, and goes on by itself when no answer comes.
-import { modelName } from './api.js'
+import { modelName, modelRef } from './api.js'
+import { fixedTokens } from './fixed.js'
 import { say } from './inbox.js'
 import { brokeOff, isAssistant, isPersons, isStep, isUser, ourId, partsOf, shown, unansweredBy, usedBy } from './messages.js'
 import { beginTurn, cut, finishStep } from './turns.js'
@@ -110,7 +111,8 @@ export class Gate {
   }
 
   async #holds(session, turn, question) {
-    const verdict = await this.ask('gate', session, question)
+    const fixed = await fixedTokens(session, modelRef(question.model))
+    const verdict = await this.ask('gate', session, { ...question, fixed })
     if (session.turn !== turn) return true
     if (verdict !== true && !session.successor) {
       if (verdict === undefined) (this.#missed ??= { since: Date.now(), steps: 0 }).steps++

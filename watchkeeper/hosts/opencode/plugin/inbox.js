@@ -2,8 +2,8 @@
 import { readFile } from 'node:fs/promises'
 import { join } from 'node:path'
 import { failure } from './api.js'
-import { hasContent, isAssistant, markOf, ourId, unansweredBy, waitingIn } from './messages.js'
-import { closeCutTurn } from './turns.js'
+import { hasContent, isAssistant, isStep, markOf, ourId, unansweredBy, waitingIn } from './messages.js'
+import { closeCutTurn, isOfTurn } from './turns.js'
 
 const NOT_TAKEN = 'opencode could not take the message, or an image in it.'
 
@@ -113,10 +113,16 @@ async function moveFrom(source, session) {
   }
 }
 
+/** A step that was held is complete and empty, until the end of its turn takes it out. */
+function hasNotPassed(session, reply) {
+  const wasHeld = isStep(reply) && !reply.parts.length && isOfTurn(session, reply)
+  return session.turn && !session.turn.passed.has(reply.info.id) && (!reply.info.time.completed || wasHeld)
+}
+
 /** Where ours are. A step that waits at the gate has loaded some, and will read them or leave them. */
 function whereabouts(session, history) {
   const reply = history.findLast(isAssistant)
-  const atGate = session.turn && reply && !reply.info.time.completed && !session.turn.passed.has(reply.info.id) && reply
+  const atGate = reply && hasNotPassed(session, reply) && reply
   const waiting = waitingIn(history)
   const before = history.findLast((message) => isAssistant(message) && message !== atGate)
   const claimed = atGate ? unansweredBy(before, history).filter((message) => !waiting.includes(message)) : []

@@ -1,10 +1,12 @@
 // Joins opencode to its watchkeeper supervisor. It holds no policy, and no fault of its own may reach a turn.
 import { isAside } from './aside.js'
 import { offerRetry, onEvent } from './events.js'
+import { noteSystem } from './fixed.js'
 import { Instance, servedHome } from './instance.js'
 import { keepSwitch } from './models.js'
 import { opsOf } from './ops.js'
-import { closeCutTurn, spoke } from './turns.js'
+import { ignoreRefusals, noteRefusals } from './refusals.js'
+import { closeCutTurn, quit, spoke } from './turns.js'
 
 // Raise it, here and in instance.py, whenever one side could not work with the other as it was.
 const PROTOCOL = 2
@@ -42,6 +44,8 @@ function hooksOf(instance) {
       else if (!session.compacting) await gate.beforeStep(session, messages)
     },
 
+    'experimental.chat.system.transform': ({ sessionID }, { system }) => sessionID && noteSystem(instance.session(sessionID), system),
+
     async 'experimental.session.compacting'({ sessionID }) {
       const session = await loaded(sessionID)
       await (isAside(session.info) ? asides.beforeStep(session) : gate.beforeCompaction(session))
@@ -72,10 +76,12 @@ async function connect(instance, input) {
     hello: () => ({ pid: process.pid, version, directory, protocol: PROTOCOL, loginUrl: loginUrl(input) }),
     ops: opsOf(instance),
     onUp() {
+      noteRefusals(instance)
       gate.reportMissed()
       for (const session of instance.sessions) offerRetry(session).catch(() => {})
     },
     onDown() {
+      ignoreRefusals(instance)
       asides.abortAll()
       checks.abortAll()
     },
@@ -111,6 +117,8 @@ export function join(input, home) {
     },
     async dispose() {
       instance.quitting = true
+      if (!instance.served) await harmless(() => instance.sessions.forEach(quit))()
+      ignoreRefusals(instance)
       instance.link.close()
     },
   }

@@ -52,7 +52,8 @@ export function shown(messages) {
 }
 
 const resultOf = ({ state }) => (state.time?.compacted ? '' : (state.output ?? state.error ?? ''))
-const tokensIn = (texts) => Math.ceil(texts.reduce((sum, text) => sum + text.length, 0) / CHARACTERS_PER_TOKEN)
+export const tokensIn = (texts) =>
+  Math.ceil(texts.reduce((sum, text) => sum + text.length, 0) / CHARACTERS_PER_TOKEN)
 
 export const estimate = (messages) =>
   tokensIn(

@@ -6,6 +6,7 @@ import { changedSince } from './journal.js'
 import { partsOf, waitingIn } from './messages.js'
 import { selectModel } from './models.js'
 import { createSuccessor } from './successor.js'
+import { withTexts } from './texts.js'
 import { closeCutTurn, cut } from './turns.js'
 
 /** These take their turn among the session's events. */
@@ -21,11 +22,12 @@ const IN_ORDER = {
     await session.load()
     if (turn && journal.last('start').turn === turn) await closeCutTurn(session)
     journal.markHeard()
-    return { entries: journal.entries, title: session.info.title }
+    return { entries: await withTexts(session, journal.entries), title: session.info.title }
   },
 
-  async notice(session, { id, text, successor }) {
+  async notice(session, { id, about, text, successor }) {
     await session.load()
+    if (about === 'stop') session.brokenAt = undefined
     // The takeover says the same, but may come later.
     if (successor && !session.journal.all('retired').some((entry) => entry.successor === successor))
       session.record('retired', { successor })

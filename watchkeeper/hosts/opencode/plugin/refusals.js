@@ -1,30 +1,50 @@
-// While opencode waits to retry, it tells neither the provider's status nor its Retry-After. This notes both.
-// Requests and responses pass unchanged.
+// While opencode waits to retry, it tells neither the provider's status nor its Retry-After. This notes both, but only
+// for a supervisor: without one, `fetch` is left alone. Requests and responses pass unchanged.
 
 const LONGEST_BODY = 16_000
-const latest = new Map()
+const supervised = new Set()
+let listening
 
-function note(session, response) {
-  if (response.ok) return latest.delete(session)
+function refusalIn(response) {
+  if (response.ok) return {}
   const responseHeaders = Object.fromEntries([...response.headers].filter(([name]) => name.startsWith('retry-after')))
   const refusal = { statusCode: response.status, responseHeaders }
-  latest.set(session, refusal)
   const keep = (text) => (refusal.responseBody = text.slice(0, LONGEST_BODY))
   response.clone().text().then(keep, () => {})
+  return refusal
 }
 
-globalThis.fetch = new Proxy(globalThis.fetch, {
-  apply(fetch, self, args) {
-    const response = Reflect.apply(fetch, self, args)
-    try {
-      const session = new Headers(args[1]?.headers).get('x-opencode-session-id')
-      if (session) response.then(note.bind(null, session), () => latest.delete(session)).catch(() => {})
-    } catch {
-      // `fetch` itself rejects such headers.
-    }
-    return response
-  },
-})
+function listen(original) {
+  const latest = new Map()
+  const fetch = new Proxy(original, {
+    apply(_, self, args) {
+      const response = Reflect.apply(original, self, args)
+      try {
+        const session = new Headers(args[1]?.headers).get('x-opencode-session-id')
+        if (session) response.then((each) => latest.set(session, refusalIn(each))).catch(() => latest.set(session, {}))
+      } catch {
+        // `fetch` itself rejects such headers.
+      }
+      return response
+    },
+  })
+  return { original, fetch, latest }
+}
 
-/** The error that opencode would give, were it not going to retry. */
-export const errorBehind = (session, { message }) => ({ name: 'APIError', data: { message, ...latest.get(session) } })
+export function noteRefusals(instance) {
+  supervised.add(instance)
+  if (!listening) globalThis.fetch = (listening = listen(globalThis.fetch)).fetch
+}
+
+export function ignoreRefusals(instance) {
+  if (!supervised.delete(instance) || supervised.size) return
+  if (globalThis.fetch === listening.fetch) globalThis.fetch = listening.original
+  listening = undefined
+}
+
+/** The error that opencode would give, were it not going to retry. Of a request that we missed, only the wait is known. */
+export function errorBehind(session, { message, next }) {
+  const refusal = listening?.latest.get(session)
+  if (refusal) return { name: 'APIError', data: { message, ...refusal } }
+  return { name: 'RetryAfter', data: { message, responseHeaders: { 'retry-after-ms': String(next - Date.now()) } } }
+}

@@ -2,14 +2,18 @@
 import { failure, modelName, newId } from './api.js'
 import { Journal } from './journal.js'
 import { isUser } from './messages.js'
+import { promptIn } from './texts.js'
 
 export class Session {
   /** Only while this instance runs one. */
   turn
   /** Who has asked for a turn that has not begun: 'person' or 'other'. */
   expected
+  /** The entry that ended a turn here before its work did, for as long as the supervisor may take that up again. */
+  brokenAt
   busy = false
   compacting = false
+  systemTokens = 0
   /** Ids of the messages that we have taken out. A step may have loaded them just before. */
   withdrawn = new Set()
   #queue = Promise.resolve()
@@ -37,18 +41,21 @@ export class Session {
     return parentID ? this.instance.session(parentID).root() : this
   }
 
-  record(type, data) {
+  /** `texts` go to the supervisor alone. */
+  record(type, data, texts) {
     const { link, touched, directory } = this.instance
     this.journal.begin(directory)
     const entry = this.journal.append({ type, time: Date.now(), ...data }, Boolean(link.endpoint))
     touched.add(this.id)
-    link.tell('entry', { session: this.id, entry })
+    link.tell('entry', { session: this.id, entry: { ...entry, ...texts } })
   }
 
-  recordTitle(prompt) {
-    const known = this.journal.last('title')
-    if (known?.title !== this.info.title || (prompt && !known.prompt))
-      this.record('title', { title: this.info.title, prompt: known?.prompt || prompt })
+  /** The session goes by the person's first message until a model has named it. */
+  recordTitle(message) {
+    const [known, { title }] = [this.journal.last('title'), this.info]
+    const first = !this.journal.all('title').some(({ promptId }) => promptId) && message && promptIn(message)
+    if (first) this.record('title', { title, promptId: message.info.id }, { prompt: first })
+    else if (known?.title !== title) this.record('title', { title })
   }
 
   /** Does the work once for each id, and gives the first result again. */

@@ -1,7 +1,9 @@
 // Writes a session's turns and steps into its journal, from opencode's events. Call these in the session's order.
 import { modelName } from './api.js'
-import { brokeOff, isAssistant, isCompaction, isStep, isUser, partsOf, shown, textOf, usedBy } from './messages.js'
+import { brokeOff, isAssistant, isCompaction, isStep, isUser, partsOf, shown, usedBy } from './messages.js'
+import { answerIn } from './texts.js'
 
+const ABORTED = 'MessageAbortedError'
 const usageOf = ({ tokens, cost, ...info }) => ({ model: modelName(info), tokens, cost })
 const wasCut = ({ state }) => ['pending', 'running'].includes(state.status) || state.metadata?.interrupted
 
@@ -15,7 +17,7 @@ export async function beginTurn(session) {
   session.record('start', { turn: number, byPerson, unwatched, pid: process.pid, served })
   session.expected = undefined
   // `passed` has the replies that got past the gate, and `finished` those of them that have been recorded.
-  return (session.turn = { number, passed: new Set(), finished: new Set(), answer: '', movedAt: Date.now() })
+  return (session.turn = { number, passed: new Set(), finished: new Set(), movedAt: Date.now() })
 }
 
 /** Of a reply that is complete. Both its event and the next step's gate bring it, and either may be first. */
@@ -25,7 +27,7 @@ export function finishStep(session, message) {
   if (!turn?.passed.has(id) || turn.finished.has(id) || !partsOf(message, 'step-finish').length) return
   turn.finished.add(id)
   if (brokeOff(message)) return session.record('spent', { purpose: 'other', ...usageOf(message.info) })
-  turn.answer = textOf(message).trim() || turn.answer
+  if (answerIn(message)) turn.answer = { id, text: answerIn(message) }
   const tools = partsOf(message, 'tool').map(({ tool }) => tool)
   session.record('step', { turn: turn.number, step: turn.passed.size, finish, tools, ...usageOf(message.info) })
 }
@@ -56,7 +58,7 @@ async function dropUnbegun(session, messages, passed) {
     await session.withdraw(request)
 }
 
-const isOfTurn = (session, { info }) => info.time.created >= (session.journal.last('end')?.time ?? 0)
+export const isOfTurn = (session, { info }) => info.time.created >= (session.journal.last('end')?.time ?? 0)
 
 async function endTurn(session) {
   const [{ turn, error }, messages] = [session, await session.messages()]
@@ -64,18 +66,30 @@ async function endTurn(session) {
   if (last) finishStep(session, last)
   await dropUnbegun(session, messages, (id) => turn.passed.has(id))
   const summary = messages.findLast((message) => isAssistant(message) && isOfTurn(session, message))?.info
-  session.instance.requests.withdrawAll(session)
-  session.turn = undefined
-  session.record('end', {
-    turn: turn.number,
-    by: turn.endedBy,
+  if (session.turn !== turn) return
+  recordEnd(session, {
     error: turn.error ?? last?.info.error ?? (summary?.summary ? summary.error : undefined) ?? error,
     finish: last?.info.finish,
     calledTools: partsOf(last, 'tool').length > 0,
     openTools: partsOf(last, 'tool').filter(wasCut).map(({ tool }) => tool),
     silent: !last?.parts.some(({ type }) => !type.startsWith('step-')),
-    answer: turn.answer,
   })
+}
+
+function recordEnd(session, how) {
+  const { number, endedBy, answer } = session.turn
+  session.instance.requests.withdrawAll(session)
+  session.turn = undefined
+  session.record('end', { turn: number, by: endedBy, answerId: answer?.id, ...how }, { answer: answer?.text })
+  const broke = endedBy ? endedBy !== 'nothing-left' : how.finish === 'length' || (how.error && how.error.name !== ABORTED)
+  session.brokenAt = broke ? session.journal.last('end').seq : undefined
+}
+
+/** The person closes their opencode, which answers no more calls. That stops whatever work has more to do. */
+export function quit(session) {
+  const { turn, journal } = session
+  if (turn) recordEnd(session, { error: turn.error ?? turn.reply?.error, finish: turn.reply?.finish })
+  if (session.brokenAt && session.brokenAt === journal.last('start', 'end', 'stop', 'retired')?.seq) session.record('stop')
 }
 
 /** Ends the turn that the journal shows as open, when the opencode that ran it has gone. */
@@ -124,6 +138,6 @@ export function spoke(session, message) {
   const isPersons = isUser(message) && message.parts.some((part) => !part.synthetic)
   if (!session.turn) session.expected = isPersons ? 'person' : 'other'
   if (!isPersons) return
-  session.recordTitle(textOf(message).slice(0, 16_000))
+  session.recordTitle(message)
   session.record('spoke')
 }
