@@ -4,30 +4,15 @@ from functools import partial
 from typing import ClassVar
 
 import anyio
-from msgspec.structs import replace
 
 from machines.events.inputs import RequestOpened
 from tests.world import LabWorld, until
 from watchkeeper.demo.model import Reply, ToolCall, bash
+from watchkeeper.demo.words import in_words_of
 from watchkeeper.hosts.opencode.host import OpencodeHost
 from watchkeeper.passes import Passes
 
-_ARGUMENTS = {"file_path": "filePath", "old_string": "oldString", "new_string": "newString"}
 _QUESTION = {"question": "Which?", "header": "Choice", "options": [{"label": "This", "description": "The first"}]}
-
-
-def in_opencodes_words(reply):
-    """A reply that was written with DSH's tools."""
-
-    def call(tool):
-        given = {_ARGUMENTS.get(name, name): value for name, value in tool.arguments.items()}
-        if tool.name == "todo_write":
-            return ToolCall("todowrite", {"todos": [{**todo, "priority": "medium"} for todo in given["todos"]]})
-        if tool.name == "subagent":
-            return ToolCall("task", {**given, "subagent_type": "general"})
-        return ToolCall(tool.name, given)
-
-    return replace(reply, tools=[call(tool) for tool in reply.tools])
 
 
 class OpencodeWorld(LabWorld):
@@ -37,7 +22,7 @@ class OpencodeWorld(LabWorld):
     question = Reply(tools=[ToolCall("question", {"questions": [_QUESTION]})])
     subagent_ended = "Task cancelled"
     image_block = "image_url"
-    in_own_words = staticmethod(in_opencodes_words)
+    in_own_words = staticmethod(partial(in_words_of, "opencode"))
 
     def approval(self, *, cancelled=False):
         if cancelled:

@@ -30,7 +30,7 @@ _GIVE_UP_AFTER_S = 180
 @host_option("The host to play it on.")
 @click.pass_context
 def demo(context: click.Context, host: str, keep: bool) -> None:
-    """Play a night's incidents in under a minute: a real host, a scripted local model, a throwaway home.
+    """Play a night's incidents in a minute or so: a real host, a scripted local model, a throwaway home.
 
     It needs no key and no network.
 

@@ -1,1 +1,1 @@
-"""A real DSH with a scripted local model, for `watchkeeper demo` and the tests."""
+"""A real host with a scripted local model, for `watchkeeper demo` and the tests."""

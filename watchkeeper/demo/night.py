@@ -2,6 +2,7 @@
 
 import threading
 from pathlib import Path
+from typing import Any
 
 import anyio
 
@@ -10,8 +11,9 @@ from machines.events.inputs import CheckSet, NoteWritten
 from machines.session.owed import owed
 from machines.vocabulary import OUR_PREFIX
 from watchkeeper.demo.model import Reply, ScriptedModel, bash, todos
+from watchkeeper.demo.words import in_words_of
 
-CONFIG = '[recovery]\nfallback_models = ["backup/backup-1"]\n'
+CONFIG = '[handoff]\nthreshold = 0.7\n[recovery]\nfallback_models = ["backup/backup-1"]\n'
 
 _LONG = "Port the parser to the new AST. Never touch legacy/."
 _THROTTLED = "Write the release notes"
@@ -30,8 +32,12 @@ Next steps: port statements, keeping the old error messages as the user asked, t
 
 async def play(supervisor: Supervisor, host: str, model: ScriptedModel, workspace: Path) -> str:
     """Returns, when every session has come to rest, the one that was handed off."""
+
+    def script(*replies: Reply, **conditions: Any) -> None:
+        model.script(*(in_words_of(host, reply) for reply in replies), **conditions)
+
     note_sent = threading.Event()
-    model.script(
+    script(
         bash("echo lexer ported", "Port the lexer", input_tokens=240_000),
         Reply(tools=bash("echo expressions ported").tools, input_tokens=495_000, hold=note_sent),
         bash("echo 41 passed", "Run the tests", input_tokens=701_000),
@@ -39,22 +45,22 @@ async def play(supervisor: Supervisor, host: str, model: ScriptedModel, workspac
         Reply("The parser is ported, and the error messages are unchanged.", input_tokens=34_000),
         marker=_LONG,
     )
-    model.script(Reply(_SUMMARY, delay_s=2), marker=_LONG, summary=True)
-    model.script(
+    script(Reply(_SUMMARY, delay_s=2), marker=_LONG, summary=True)
+    script(
         Reply("Rate limit reached for requests", status=429, headers={"retry-after": "12"}),
         Reply("The release notes are written."),
         marker=_THROTTLED,
     )
-    model.script(Reply("Our servers are overloaded", status=503), marker=_OUTAGE, model="deepseek-flash", repeat=True)
-    model.script(Reply("The test suite is upgraded."), marker=_OUTAGE, model="backup-1")
-    model.script(Reply("Insufficient Balance", status=402), marker=_BROKE)
-    model.script(bash("echo 1 failed; exit 1", "Run the test"), marker=_CIRCLING, repeat=True)
-    model.script(
+    script(Reply("Our servers are overloaded", status=503), marker=_OUTAGE, model="deepseek-flash", repeat=True)
+    script(Reply("The test suite is upgraded."), marker=_OUTAGE, model="backup-1")
+    script(Reply("Insufficient Balance", status=402), marker=_BROKE)
+    script(bash("echo 1 failed; exit 1", "Run the test"), marker=_CIRCLING, repeat=True)
+    script(
         todos(["Limit the login route"], ["Limit the upload route", "Test the limits"]),
         Reply("All done! The API is rate limited."),
         marker=_BOASTFUL,
     )
-    model.script(
+    script(
         Reply("Done, and the check passes.", delay_s=1),
         bash("echo 'from datetime import UTC' > dates.py", "Use UTC"),
         Reply("It did not pass. Now it does."),
