@@ -51,6 +51,8 @@ def until(condition, what="", timeout=60):
 class Surroundings:
     """What a lab of any host has."""
 
+    run_options = ()  # with which `run` starts this host
+
     def __exit__(self, *_):
         self._cleanup.close()
 
@@ -78,6 +80,8 @@ class Surroundings:
 
 
 class Lab(Surroundings):
+    host = "dsh"
+
     def __init__(self, *, start=True, patches=(), environ=None, **offline):
         """`patches` are further overlay files; `offline` goes to `offline_environment` (retries, permission...)."""
         self._options = start, patches, environ or {}, offline
@@ -173,6 +177,9 @@ class Lab(Surroundings):
         content = [{"type": "text", "text": text}]
         request = {"sessionId": session, "requestId": str(uuid.uuid4()), "mode": mode, "content": content}
         self.call("session/prompt", request=request)
+
+    def press_stop(self, session):
+        self.call("session/cancel", request={"sessionId": session})
 
     def answer(self, question, *selected, **custom):
         """Answer the open question, as the person's browser would."""

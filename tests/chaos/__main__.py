@@ -8,21 +8,27 @@ import click
 
 from tests.chaos.night import survive
 from tests.chaos.promises import figures
+from tests.labs import LABS
 
 
 @click.command()
+@click.option("--host", type=click.Choice(list(LABS)), default="dsh", show_default=True)
 @click.option("--seed", type=int, default=lambda: random.randrange(10**6), help="Default: a random one.")
 @click.option("--sessions", type=click.IntRange(1), default=20, show_default=True)
 @click.option("--blows", type=click.IntRange(1), default=100, show_default=True, help="Signals to either process.")
-@click.option("--keep", type=click.Path(path_type=Path), help="Copy the home, with DSH's logs, to this new directory.")
-def main(seed, sessions, blows, keep):
-    """Run sessions on real DSH while killing it and the supervisor, then check the promises against DSH's logs."""
+@click.option(
+    "--keep", type=click.Path(path_type=Path), help="Copy the home, with the host's data, to this new directory."
+)
+def main(host, seed, sessions, blows, keep):
+    """Run sessions on a real host while killing it and the supervisor, then check the promises against its records."""
     if keep and keep.exists():
         raise click.BadParameter(f"{keep} exists already.", param_hint="--keep")
     click.echo(f"seed {seed}")
     start = time.monotonic()
     # The pace keeps the steps per second the same for any number of sessions.
-    morning = survive(seed=seed, sessions=sessions, blows=blows, step_s=sessions / 8, keep=keep, say=click.echo)
+    morning = survive(
+        host=host, seed=seed, sessions=sessions, blows=blows, step_s=sessions / 8, keep=keep, say=click.echo
+    )
     for name, value in {"blows": dict(morning.blows), **figures(morning.evidence)}.items():
         click.echo(f"{name}: {value}")
     for breach in morning.broken:

@@ -1,4 +1,4 @@
-"""Kills and freezes the supervisor and DSH while sessions work, then lets them recover and checks the promises."""
+"""Kills and freezes the supervisor and the host while sessions work, then lets them recover and checks the promises."""
 
 import random
 import shutil
@@ -16,12 +16,14 @@ from tests.chaos import promises
 from tests.chaos.work import Work
 from tests.e2e.product import Product
 from tests.lab import until
+from tests.labs import LABS
 
-BLOWS = [(victim, sig) for victim in ("supervisor", "dsh") for sig in (signal.SIGKILL, signal.SIGTERM, signal.SIGSTOP)]
-# The supervisor waits twice as long before each further restart of DSH, and gives up after six.
-_DSH_DEATHS_PER_SUPERVISOR = 2
+BLOWS = [(victim, sig) for victim in ("supervisor", "host") for sig in (signal.SIGKILL, signal.SIGTERM, signal.SIGSTOP)]
+# The supervisor waits twice as long before each further restart of the host, and gives up after six.
+_HOST_DEATHS_PER_SUPERVISOR = 2
 _CONFIG = """
 [handoff]
+threshold = 0.68  # where DSH hands off in any case
 max_without_progress = 1000
 [recovery]
 delay_s = 0.2
@@ -48,9 +50,9 @@ class Morning(NamedTuple):
     blows: Counter
 
 
-def survive(*, seed, sessions, blows, step_s, pause_s=1.5, keep=None, say=lambda _: None):
+def survive(*, seed, sessions, blows, step_s, host="dsh", pause_s=1.5, keep=None, say=lambda _: None):
     """The seed fixes the blows and the faults, but not the timing of real processes. `keep` gets a copy of the home."""
-    with AlertServer() as alerts, Product(_CONFIG.format(alert_url=alerts.url)) as product:
+    with AlertServer() as alerts, Product(_CONFIG.format(alert_url=alerts.url), lab=LABS[host](start=False)) as product:
         storm = _Storm(product, random.Random(seed), pause_s)
         try:
             with Work(product, seed, sessions, step_s) as work:
@@ -67,6 +69,7 @@ def survive(*, seed, sessions, blows, step_s, pause_s=1.5, keep=None, say=lambda
         finally:
             if keep:
                 shutil.copytree(product.home.root, keep, symlinks=True)
+                shutil.copytree(product.lab.scratch, keep / "user", symlinks=True, ignore_dangling_symlinks=True)
                 (keep / "run.out").write_text(storm.output)
 
 
@@ -74,9 +77,9 @@ class _Storm:
     def __init__(self, product, dice, pause_s):
         self.dealt, self.output = Counter(), ""
         self._product, self._dice, self._pause_s = product, dice, pause_s
-        self._deck, self._dsh_deaths = [], 0
+        self._deck, self._host_deaths = [], 0
 
-    def strike(self, while_dsh_is_up):
+    def strike(self, while_host_is_up):
         victim, sig = self._draw()
         # Some blows land while the supervisor is still starting or catching up.
         early = victim == "supervisor" and sig != signal.SIGTERM and self._dice.random() < 0.3
@@ -84,15 +87,15 @@ class _Storm:
             self.wait_until_whole()
         time.sleep(self._dice.uniform(0.2, self._pause_s))
         if not early:
-            while_dsh_is_up()
-        process = self._product.lab.launcher.find() if victim == "dsh" else psutil.Process(self._product.process.pid)
+            while_host_is_up()
+        process = self._product.lab.launcher.find() if victim == "host" else psutil.Process(self._product.process.pid)
         process.send_signal(sig)
         if sig == signal.SIGSTOP:
             time.sleep(self._dice.uniform(0.5, 5))  # on both sides of the gate's patience
             process.resume()
-        elif victim == "dsh":
-            self._dsh_deaths += 1
-            until(lambda: self._product.lab.launcher.find() != process, "DSH to end")
+        elif victim == "host":
+            self._host_deaths += 1
+            until(lambda: self._product.lab.launcher.find() != process, "the host to end")
         else:
             self._reap()
             time.sleep(self._dice.uniform(0, self._pause_s))
@@ -101,28 +104,33 @@ class _Storm:
         return f"{sig.name} to {victim}"
 
     def wait_until_whole(self):
+        host = self._product.lab.host
+
         def whole():
             assert self._product.process.poll() is None, f"The supervisor ended by itself:\n{self._product.output}"
             with suppress(httpx2.TransportError):
-                return "Watching." in self._product.output and self._product.api("GET", "/api/health").json()["dsh"]
+                started = "Watching." in self._product.output
+                return started and self._product.api("GET", "/api/health").json()["hosts"].get(host)
 
-        until(whole, "the supervisor and DSH to be back", 180)
+        until(whole, "the supervisor and the host to be back", 180)
 
     def end(self):
-        """So that DSH's logs on disk are final."""
+        """So that the host's records on disk are final."""
         self._product.process.terminate()
         self._reap()
 
     def _reap(self):
         self._product.process.wait(60)
         self.output += self._product.output
-        self._dsh_deaths = 0
+        self._host_deaths = 0
 
     def _draw(self):
         """From a shuffled deck, so that even six blows are one of each kind."""
         self._deck = self._deck or self._dice.sample(BLOWS, len(BLOWS))
-        spare_dsh = self._dsh_deaths >= _DSH_DEATHS_PER_SUPERVISOR
-        allowed = [(who, sig) for who, sig in self._deck if not (spare_dsh and who == "dsh" and sig != signal.SIGSTOP)]
+        spare_host = self._host_deaths >= _HOST_DEATHS_PER_SUPERVISOR
+        allowed = [
+            (who, sig) for who, sig in self._deck if not (spare_host and who == "host" and sig != signal.SIGSTOP)
+        ]
         if not allowed:
             return "supervisor", signal.SIGKILL
         self._deck.remove(allowed[0])

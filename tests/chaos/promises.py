@@ -1,30 +1,15 @@
-"""The promises, checked against the logs that DSH itself wrote."""
+"""The promises, checked against what the host itself stored."""
 
 from collections import Counter
-from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import NamedTuple
 
 from machines.events.system import SYSTEM, ActorRestarted
-from machines.vocabulary import OUR_PREFIX
-from watchkeeper.hosts.dsh.logs import logs_in
-
-
-class Message(NamedTuple):
-    id: str
-    kind: str  # resume, brief, or person
-    text: str
-
-
-@dataclass
-class Turn:
-    end: str = "open"  # DSH's reason, or "stop" for a person's
-    ended_at: int = 0
-    messages: list[Message] = field(default_factory=list)
+from tests.chaos.records import READERS, Turn
 
 
 class Evidence(NamedTuple):
-    turns: dict[str, list[Turn]]  # by session, from DSH's logs
+    turns: dict[str, list[Turn]]  # by session, from the host
     chains: list  # what the person asked for and was told
     sessions: dict[str, list[str]]  # by first session, from our log
     notes: dict  # by text, from our log
@@ -34,10 +19,7 @@ class Evidence(NamedTuple):
 
 
 def gather(product, chains, alerts, output):
-    turns = {}
-    for log in logs_in(product.home.dsh):
-        header, *events = log.read()
-        turns[header.id] = _turns(events)
+    turns = READERS[product.lab.host](product.lab)
     replay = product.cli("replay", "--all", "--check", check=False)
     complaints = [f"replay --all --check failed:\n{replay.stdout}{replay.stderr}"] if replay.returncode else []
     if "Traceback" in output:
@@ -52,24 +34,6 @@ def gather(product, chains, alerts, output):
         return Evidence(turns, chains, sessions, notes, states, titles, complaints + crashes)
 
     return product.read(read)
-
-
-def _turns(events):
-    turns = []
-    for event in events:
-        data = event.data
-        if event.type == "turn/start":
-            turns.append(Turn())
-        elif event.type == "turn/end":
-            by_person = data["reason"] == {"kind": "aborted", "reason": {"kind": "user"}}
-            turns[-1].end, turns[-1].ended_at = "stop" if by_person else data["reason"]["kind"], event.time
-        elif event.type == "user/message" and data["id"].startswith(OUR_PREFIX) and not event.rewrites:
-            text = "".join(part.get("text", "") for part in data["content"])
-            automatic = "brief" if "This is a handoff brief." in text else "resume"
-            turns[-1].messages.append(
-                Message(data["id"], "person" if data["source"]["kind"] == "user" else automatic, text)
-            )
-    return turns
 
 
 def broken(evidence):

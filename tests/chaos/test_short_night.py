@@ -9,7 +9,7 @@ from machines.events.decisions import Stopped
 from machines.session import states
 from tests.chaos import promises
 from tests.chaos.night import BLOWS, survive
-from tests.chaos.promises import Message, Turn
+from tests.chaos.records import Message, Turn
 
 pytestmark = pytest.mark.dsh
 

@@ -62,12 +62,12 @@ class Work:
         self._person.join()
 
     def press_stop(self):
-        """In DSH, whether or not the supervisor is there to see it."""
+        """In the host, whether or not the supervisor is there to see it."""
         for chain in self.chains:
             if chain.fate == "is-stopped" and not chain.stop_pressed and self.progress >= chain.ends_at:
                 session = self._product.model.requests(marker=chain.marker, summary=False)[-1].session
                 with suppress(AssertionError):  # DSH has not loaded it since its restart, so it is pressed later
-                    self._product.lab.call("session/cancel", request={"sessionId": session})
+                    self._product.lab.press_stop(session)
                     chain.stop_pressed = True
 
     def _step(self, chain, request):

@@ -56,7 +56,7 @@ class Product:
         return self._output.read_text() if self._output.exists() else ""
 
     def run(self, *options, wait=True):
-        arguments = options or ("--", *self.lab.web_args)
+        arguments = options or (*self.lab.run_options, "--", *self.lab.web_args)
         with self._output.open("w") as output:
             self.process = subprocess.Popen(
                 [*self.program, "run", "--no-open", "--port", "0", *arguments],

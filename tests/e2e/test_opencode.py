@@ -1,15 +1,21 @@
 """The whole product on real opencode: the person's own TUI, and the server that `run` starts."""
 
+from types import SimpleNamespace
+
+import psutil
 import pytest
 
 from machines.events.inputs import TurnFailed
 from machines.events.system import HostRestarted
 from tests.e2e.product import QUICK, Product
+from tests.e2e.scenes import held
 from tests.lab import until
-from tests.opencode.lab import OpencodeLab
+from tests.opencode.lab import OpencodeLab, environment_for
 from tests.opencode.tui import Tui
+from watchkeeper.cli.wait import EXIT_CODES
 from watchkeeper.demo.model import Reply, bash
 from watchkeeper.hosts.opencode.program import config_directory
+from watchkeeper.hosts.processes import is_alive
 
 pytestmark = pytest.mark.opencode
 
@@ -51,6 +57,54 @@ def test_the_tui_follows_a_handoff_in_mid_turn(product):
     product.cli("plugin", "remove", "--host", "opencode")
     assert not list(config_directory(lab.environ).glob("plugins/*"))
     assert (config_directory(lab.environ) / "opencode.json").read_text() == settings
+
+
+@pytest.mark.dsh
+def test_one_supervisor_serves_dsh_and_two_terminals_in_which_esc_and_quitting_are_stops():
+    with Product() as product:
+        lab, model = product.lab, product.model
+        environ = {**environment_for(lab), "WATCHKEEPER_HOME": str(lab.home.root), "WATCHKEEPER_LAB": str(lab.root)}
+        product.cli("plugin", "install", "--host", "opencode", environ=environ)
+        (elsewhere := lab.root / "elsewhere").mkdir()
+        terminal = SimpleNamespace(root=lab.root, work=lab.work, environ=environ)
+
+        def typed(tui, text, *replies):
+            model.script(*replies, marker=text)
+            tui.shows("Ask anything")
+            tui.enter(text)
+            session = until(lambda: model.requests(marker=text))[0].session
+            return until(lambda: product.state(session)).session
+
+        def close(tui):
+            process = psutil.Process(tui.pid)
+            tui.press("C-c")
+            until(lambda: not is_alive(process), "the TUI to end")
+
+        never, _ = held(Reply("never"))
+        here = Tui(terminal)
+        escaped = typed(here, "Stop this one", never, Reply("Now it is done"))
+        there = Tui(terminal, directory=elsewhere)
+        abandoned = typed(there, "Quit in this one", never)
+        on_dsh = product.start("A task")
+        assert product.rests(on_dsh).turn.ending == "completed"
+        hosts = {row["session"]: row["host"] for row in product.rows("status")}
+        assert hosts == {escaped: "opencode", abandoned: "opencode", on_dsh: "dsh"}
+
+        here.press("Escape")
+        here.shows("again to interrupt")
+        here.press("Escape")
+        assert product.cli("wait", escaped, check=False).returncode == EXIT_CODES["cancelled"]
+        here.enter("Go on after all")
+        here.shows("Now it is done")
+        product.rests(escaped)
+        here.enter("/new")
+        backing_off = typed(here, "Quit in this wait", Reply("Slow down", status=429, headers={"retry-after": "600"}))
+        product.reaches(backing_off, "backing-off")
+        close(here)
+        close(there)
+        assert product.cli("wait", escaped).stdout.strip() == "Now it is done"
+        assert product.rests(abandoned).halted and not product.events(abandoned, TurnFailed)
+        assert product.rests(backing_off).halted
 
 
 def test_run_keeps_a_server_running_and_the_resume_tells_of_the_command_that_lives_on(product):

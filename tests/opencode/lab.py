@@ -21,9 +21,18 @@ from watchkeeper.hosts.opencode.launcher import Launcher, login_of
 from watchkeeper.hosts.opencode.offline import offline_environment
 from watchkeeper.hosts.opencode.program import data_directory
 
+ASKS_BEFORE_TOUCH = {"permission": {"bash": {"*": "allow", "touch *": "ask"}}}
+
+
+def environment_for(lab, config=None):
+    """Of the pinned opencode, offline, in a lab of any host."""
+    path = f"{program.directory()}{os.pathsep}{os.environ['PATH']}"
+    return {**offline_environment(lab.model.url, lab.scratch, config), "PATH": path, "SHELL": "/bin/bash"}
+
 
 class OpencodeLab(Surroundings):
-    web_args = ()
+    host = "opencode"
+    run_options, web_args = ("--host", host), ()
 
     def __init__(self, *, start=True, config=None, environ=None):
         """`config` goes into opencode.json."""
@@ -31,11 +40,9 @@ class OpencodeLab(Surroundings):
 
     def __enter__(self):
         start, config, environ = self._options
-        path = f"{program.directory()}{os.pathsep}{os.environ['PATH']}"
         with ExitStack() as stack:
             marks = self._surround(stack)
-            offline = offline_environment(self.model.url, self.scratch, config)
-            self.environ = {**offline, **marks, "PATH": path, "SHELL": "/bin/bash", **environ}
+            self.environ = {**environment_for(self, config), **marks, **environ}
             self.launcher = Launcher(self.home, self.work, environ=self.environ)
             self._server = None
             if start:
@@ -98,6 +105,9 @@ class OpencodeLab(Surroundings):
         body = {"parts": [{"type": "text", "text": text}], **settings}
         self.call("POST", f"/session/{session}/prompt_async", body, directory=directory)
         until(lambda: copies() > before and len(self.journal(session, "start")) > turns, "the prompt to be taken")
+
+    def press_stop(self, session):
+        self.call("POST", f"/session/{session}/abort")
 
     def messages(self, session):
         return self.call("GET", f"/session/{session}/message")

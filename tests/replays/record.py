@@ -1,4 +1,4 @@
-"""Plays scenes on real DSH and saves each chain in replays/: `python -m tests.replays.record [PART_OF_A_NAME...]`."""
+"""Plays scenes on real hosts and saves each chain in replays/: `python -m tests.replays.record [PART_OF_A_NAME...]`."""
 
 import sys
 import traceback
@@ -6,6 +6,8 @@ import traceback
 import tomlkit
 
 from tests.e2e.product import Product
+from tests.labs import LABS
+from tests.opencode.lab import ASKS_BEFORE_TOUCH
 from tests.replays import (  # noqa: F401  they fill SCENES
     REPLAYS,
     answer_scenes,
@@ -14,14 +16,17 @@ from tests.replays import (  # noqa: F401  they fill SCENES
     cost_scenes,
     handoff_scenes,
     note_scenes,
+    opencode_scenes,
     recovery_scenes,
     start_scenes,
 )
 from tests.replays.stage import SCENES, Stage
 
+_LAB_OPTIONS = {"opencode": {"config": ASKS_BEFORE_TOUCH}}
+
 
 def record(product, name):
-    play, config = SCENES[name]
+    _, play, config = SCENES[name]
     product.configure(tomlkit.dumps(config))
     product.model.reset()
     stage = Stage(product)
@@ -40,8 +45,9 @@ def main(parts):
         sys.exit(f"No scene has that in its name. The scenes: {', '.join(SCENES)}")
     failed = []
     while left:
-        with Product() as product:
-            while left:
+        host = SCENES[left[0]][0]
+        with Product(lab=LABS[host](start=False, **_LAB_OPTIONS.get(host, {}))) as product:
+            while left and SCENES[left[0]][0] == host:
                 name = left.pop(0)
                 print(name, flush=True)
                 try:
@@ -49,7 +55,7 @@ def main(parts):
                 except Exception:
                     traceback.print_exc()
                     failed.append(name)
-                    break  # it may have left a session running, so the next scene gets a fresh DSH
+                    break  # it may have left a session running, so the next scene gets a fresh host
     if failed:
         sys.exit(f"Not recorded: {', '.join(failed)}")
 

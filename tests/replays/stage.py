@@ -1,4 +1,4 @@
-"""What a scene is played with: the whole product on real DSH, and a person's few moves."""
+"""What a scene is played with: the whole product on a real host, and a person's few moves."""
 
 import time
 import uuid
@@ -15,12 +15,12 @@ SCENES = {}
 QUESTION = Reply(tools=[ToolCall("ask_user_question", {"questions": [{"id": "a", "question": "Which database?"}]})])
 
 
-def scene(**tables):
+def scene(host="dsh", /, **tables):
     """Register a function whose name is the recording's. Keywords are tables of config.toml."""
 
     def register(play):
         recovery = {"delay_s": 0.1, "cooldown_s": 0, "stagger_s": 0} | tables.get("recovery", {})
-        SCENES[play.__name__.replace("_", "-")] = play, tables | {"recovery": recovery}
+        SCENES[play.__name__.replace("_", "-")] = host, play, tables | {"recovery": recovery}
         return play
 
     return register
@@ -80,7 +80,7 @@ class Stage:
         self.lab.prompt(self.session, text)
 
     def press_stop(self):
-        self.lab.call("session/cancel", request={"sessionId": self.session})
+        self.lab.press_stop(self.session)
 
     def delete(self, message):
         """From the queue in DSH's own page."""

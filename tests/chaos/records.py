@@ -1,0 +1,91 @@
+"""Each session's turns, from what the host itself stored."""
+
+import json
+import sqlite3
+from collections import defaultdict
+from contextlib import closing
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from machines.vocabulary import OUR_PREFIX
+from watchkeeper.hosts.dsh.logs import logs_in
+from watchkeeper.hosts.opencode.program import data_directory
+
+
+class Message(NamedTuple):
+    id: str
+    kind: str  # resume, brief, or person
+    text: str
+
+
+@dataclass
+class Turn:
+    end: str = "open"  # the host's reason, or "stop" for a person's
+    ended_at: int = 0
+    messages: list[Message] = field(default_factory=list)
+
+
+def _message(name, text, by_person):
+    automatic = "brief" if "This is a handoff brief." in text else "resume"
+    return Message(name, "person" if by_person else automatic, text)
+
+
+def in_dsh(lab):
+    logs = (log.read() for log in logs_in(lab.home.dsh))
+    return {header.id: _dsh_turns(events) for header, *events in logs}
+
+
+def _dsh_turns(events):
+    turns = []
+    for event in events:
+        data = event.data
+        if event.type == "turn/start":
+            turns.append(Turn())
+        elif event.type == "turn/end":
+            by_person = data["reason"] == {"kind": "aborted", "reason": {"kind": "user"}}
+            turns[-1].end, turns[-1].ended_at = "stop" if by_person else data["reason"]["kind"], event.time
+        elif event.type == "user/message" and data["id"].startswith(OUR_PREFIX) and not event.rewrites:
+            text = "".join(part.get("text", "") for part in data["content"])
+            turns[-1].messages.append(_message(data["id"], text, data["source"]["kind"] == "user"))
+    return turns
+
+
+def in_opencode(lab):
+    """What was read is from opencode's database. That has no turns, so their bounds are from the plugin's journal."""
+    parts, messages = defaultdict(list), defaultdict(list)
+    with closing(sqlite3.connect(data_directory(lab.environ) / "opencode.db")) as database:
+        for message, data in database.execute("SELECT message_id, data FROM part ORDER BY id"):
+            parts[message].append(json.loads(data))
+        for session, name, data in database.execute(
+            "SELECT session_id, id, data FROM message ORDER BY time_created, id"
+        ):
+            messages[session].append({**json.loads(data), "id": name, "parts": parts[name]})
+    return {session: _opencode_turns(lab, session, stored) for session, stored in messages.items()}
+
+
+def _opencode_turns(lab, session, stored):
+    turns = [Turn(_opencode_end(end), end["time"]) for end in lab.turn_ends(session)]
+    if len(lab.journal(session, "start")) > len(turns) or (not turns and any("parentID" in each for each in stored)):
+        turns.append(Turn())
+    places, answered = {each["id"]: place for place, each in enumerate(stored)}, 0
+    for reply in (each for each in stored if each["role"] == "assistant"):
+        turn = next((each for each in turns if each.ended_at >= reply["time"]["created"]), turns[-1])
+        upto = places.get(reply["parentID"], -1) + 1
+        for message in stored[answered:upto]:
+            marks = [mark for part in message["parts"] if (mark := part.get("metadata", {}).get("watchkeeper"))]
+            if marks and marks[0]["kind"] not in ("notice", "moved"):
+                text = "".join(part.get("text", "") for part in message["parts"])
+                turn.messages.append(_message(marks[0]["id"], text, marks[0]["kind"] in ("task", "note")))
+        answered = max(answered, upto)
+    return turns
+
+
+def _opencode_end(end):
+    if by := end.get("by"):
+        return "completed" if by == "nothing-left" else by
+    if error := end.get("error"):
+        return "stop" if error["name"] == "MessageAbortedError" else "error"
+    return {"stop": "completed", "length": "max-tokens"}.get(end.get("finish"), "stop")
+
+
+READERS = {"dsh": in_dsh, "opencode": in_opencode}
