@@ -207,3 +207,17 @@ async def test_a_fallback_that_has_stated_a_wait_is_passed_over_until_then(autoj
         session = shift.begin(Reply("Overloaded", status=503), slow_down(400), bash("sleep 1"), slow_down(12))
         await shift.finishes(session)
         assert [switch.to for switch in shift.logged(d.ModelSwitchRequested)] == [TEXT_ONLY, MAIN]
+
+
+async def test_a_first_message_whose_turn_a_crash_took_is_answered(autojump_clock, tmp_path):
+    async with on_shift(tmp_path) as shift:
+        session = await shift.supervisor.host().open_session("/work")
+        await shift.reaches(session, "idle")
+        await leave(shift)
+        shift.dsh.say(session, "Task")
+        before_turn = next(each["seq"] for each in shift.dsh.sessions[session].events if each["type"] == "turn/start")
+        shift.dsh.kill(lambda low, _: max(low, before_turn))
+        shift.start_dsh()
+        await shift.start()
+        await shift.finishes(session)
+        assert read(shift, session) == ["Task"]

@@ -152,7 +152,7 @@ class Plugin(Operations):
     def op_loaded(self, since):
         if since is None:
             self._unwatched.clear()
-        worked = (each for each in self.dsh.sessions.values() if each.turn and not each.subagent)
+        worked = (each for each in self.dsh.sessions.values() if (each.turn or each.waiting) and not each.subagent)
         changed = () if since is None else (each for each in self.dsh.sessions.values() if each.written_at >= since)
         wanted = self._unwatched | {each.id for each in changed}
         wanted |= {name for name, calls in self._calls.items() if since is not None and calls[-1]["time"] >= since}

@@ -106,7 +106,8 @@ function isShutdown({ events, cold }, event) {
 
 const cancels = ({ data }) => data.outcome === 'canceled' || data.outcome === 'cancelled'
 
-const hasWorked = ({ events }) => ownEvents(events).some(({ type }) => type === 'turn/start')
+// A crash can come between a session's first message and its turn.
+const hasWork = ({ events }) => ownEvents(events).some(({ type }) => ['turn/start', 'agent/inbox/spliced'].includes(type))
 
 export class Feed {
   /** By session id, for this connection: the first seq that was pushed, the next batch, and the last sending. */
@@ -121,7 +122,7 @@ export class Feed {
     this.#lanes = new Map()
   }
 
-  /** The sessions that have had a turn, and are loaded, unwatched, or written to after the time `since`. */
+  /** The sessions that have had work, and are loaded, unwatched, or written to after the time `since`. */
   async loaded({ since }) {
     const { dsh } = this
     if (since === null) this.unwatched.clear() // what came before the first watch is no news
@@ -131,7 +132,7 @@ export class Feed {
     for (const id of new Set([...changed, ...this.unwatched.all()])) {
       // One that cannot be read is reported when it next stirs.
       const found = !dsh.agents.get(id) && (await peek(dsh, id).catch(() => undefined))
-      if (!found || isSubagent(found) || !hasWorked(found)) continue
+      if (!found || isSubagent(found) || !hasWork(found)) continue
       this.retired.learn(id, found.events)
       ids.push(id)
     }
