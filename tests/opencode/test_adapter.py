@@ -12,6 +12,7 @@ from machines.events import inputs as i
 from tests.contract.scenes import (
     INSTRUCTION,
     busy,
+    declared,
     finished,
     flag_in,
     heard,
@@ -150,21 +151,26 @@ async def test_what_the_model_is_not_to_read_costs_no_step(world):
     assert (ended.outcome, ended.answer, len(world.model.requests())) == ("completed", "thought", 1)
 
 
-async def test_a_note_that_a_held_step_had_loaded_is_never_reported_as_read(world):
+async def test_a_note_that_a_held_step_had_loaded_is_never_reported_as_read(world, monkeypatch):
     session, release = await busy(world, first=bash("true"))
     note, read = message("NOTE!"), []
     await set_inbox(world, session, note)
+    effects = [await declared(world, session, note, message("LATER!")) for _ in range(20)]
 
-    async def keep_declaring():
-        while not world.seen.of(session, i.TurnEnded):
-            read.extend((await set_inbox(world, session, note)).read)
+    async def perform(effect):
+        read.extend((await world.host.perform(session, effect)).read)
 
-    world.seen.hold = lambda *_: True
+    async def hold(*_):
+        for effect in effects:  # they are ahead of the turn's end in the plugin's queue, and outlast the abort
+            tasks.start_soon(perform, effect)
+        await anyio.wait_all_tasks_blocked()
+        return "hold"
+
+    monkeypatch.setattr(world.seen, "gate", hold)
     async with anyio.create_task_group() as tasks:
-        for _ in range(8):  # so that some are ahead of the turn's end in the plugin's queue
-            tasks.start_soon(keep_declaring)
         release.set()
-    assert (read, await world.inbox(session)) == ([], ["NOTE!"])
+        await world.seen.ended(session)
+    assert (read, await world.inbox(session)) == ([], ["NOTE!", "LATER!"])
 
 
 async def test_a_notice_leaves_an_undo_as_it_is(world):
