@@ -145,8 +145,8 @@ def _new_task(state: State, cause: i.TurnStarted | i.TaskGiven | i.Arrived) -> S
     return outdated(state, open_todos=0, next_todo="", goal="over", goal_reason="", question_expired=False, stuck_on=())
 
 
-@FOLDS.on(i.TurnEnded, i.Rejoined)
-def _left_running(state: State, seen: i.TurnEnded | i.Rejoined) -> State:
+@FOLDS.on(i.TurnEnded, i.Rejoined, i.BackgroundChanged)
+def _left_running(state: State, seen: i.TurnEnded | i.Rejoined | i.BackgroundChanged) -> State:
     work, now = state.chain.work, seen.running
     if state.phase == "handed-off":
         return state

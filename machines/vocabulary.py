@@ -99,6 +99,7 @@ class Abilities(Value):
     goals: bool = True
     notices: bool = True
     view: bool = True  # it can move the person's view to a successor
+    drops_images: bool = True  # it can leave an image of the history out of a request
     ends_commands: bool = True  # when it is killed, so are its agents' shell commands
 
 

@@ -9,7 +9,7 @@ GoalPhase = Literal["over", "active", "paused", "blocked", "spent"]
 
 
 class Running(Value):
-    """What goes on in the host between a chain's turns, and will wake it."""
+    """What goes on in the host between a chain's turns, and may wake it."""
 
     jobs: tuple[str, ...] = ()
     servers: tuple[str, ...] = ()  # those of the jobs that are not meant to end

@@ -118,7 +118,6 @@ class World(ABC):
     background_subagents = True  # so can a subagent
     stop_at_rest = True  # with no turn open, and without us, the person can stop a session
     stored_inbox = True  # it keeps unread messages by itself, through a cancelled turn and its own death
-    drops_images = True  # it can leave an image of the history out of a request
     whole_errors = True  # it passes on a 429's text and Retry-After
     capped_side_call = True  # it takes an output limit for a side call
     goes_on_after_cut = True  # a reply that the output limit cut need not end the turn

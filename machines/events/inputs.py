@@ -195,6 +195,12 @@ class GoalChanged(Observation, tag="goal.changed", kw_only=True):
     reason: Text = ""  # why it is blocked
 
 
+class BackgroundChanged(Observation, tag="background.changed", kw_only=True):
+    """Between turns, on a host where the end of a job or a subagent wakes nobody."""
+
+    running: Running
+
+
 class MessageRead(Observation, tag="message.read", kw_only=True):
     """One of our messages is in the model's history, and the host has that on disk."""
 
@@ -318,7 +324,7 @@ class ModelSelected(Outcome, tag="model.selected", kw_only=True):
 
 
 class Compacted(Outcome, tag="compaction.finished", kw_only=True):
-    before_tokens: int
+    before_tokens: int  # 0 if no request has been measured yet
     after_tokens: int
 
 

@@ -57,6 +57,7 @@ def _circumstances(state: State, incident: Incident) -> Circumstances:
         identical=streak.identical,
         failing_for_s=(incident.at - streak.since) / 1000,
         may_hand_off=may_hand_off(state),
+        may_drop_images=state.abilities.drops_images,
         unfit=tuple(rule.to for rule in recovery.rules if rule.to and not fallbacks.fits(state, rule.to)),
         on_fallback=state.chain.fallback is not None,
         need_not_wait=long_wait and fallbacks.next_fallback(state, incident).to is not None,

@@ -23,6 +23,7 @@ class Circumstances(Struct, frozen=True, kw_only=True):
     identical: int = 1
     failing_for_s: float = 0
     may_hand_off: bool = True
+    may_drop_images: bool = True
     unfit: tuple[Model, ...] = ()
     on_fallback: bool = False
     need_not_wait: bool = False  # a fallback would take over
@@ -91,6 +92,8 @@ def _obstacle(recovery: Recovery, rule: Rule, failure: Failure, attempt: int, gi
         return Reason(code="wait-past-patience")
     if rule.action == "handoff" and not given.may_hand_off:
         return Reason(code="auto-handoff-off")
+    if rule.action == "drop-images" and not given.may_drop_images:
+        return Reason(code="keeps-images")
     if rule.to in given.unfit:
         return Reason(code="model-unfit", values=(rule.to or "",))
     return None

@@ -52,7 +52,7 @@ def needs_approval(command):
 
 class CodexWorld(LabWorld):
     queue = jobs = background_subagents = False
-    stop_at_rest = stored_inbox = drops_images = whole_errors = capped_side_call = goes_on_after_cut = False
+    stop_at_rest = stored_inbox = whole_errors = capped_side_call = goes_on_after_cut = False
     other_model = "deepseek-official/backup-1"
     compaction_points: ClassVar = {LabWorld.main_model: 900_000, other_model: 180_000}
     failure = Reply("no", status=400)

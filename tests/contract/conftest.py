@@ -29,7 +29,8 @@ def opencode_lab():
 
 @pytest.fixture(scope="session")
 def codex_lab():
-    # The scenes keep a model thinking while messages come in. By default each would cut its reply; see tests/codex.
+    # Scenes hold a scripted reply while messages come in. By default Codex would throw that reply away, and with it
+    # the tool call or failure that the scene is about. tests/codex and tests/e2e run on the default.
     with CodexLab(features={"instant_interrupt": False}) as lab:
         yield lab
 

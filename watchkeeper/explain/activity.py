@@ -300,6 +300,7 @@ _ACTIVITY: dict[type[Event], Callable[[Any, Say], str]] = {
     i.HostCompacted: _host_compacted,
     i.QuestionExpired: lambda _, t: t("The question expired unanswered, and the model went on."),
     i.GoalChanged: outcomes.goal_sentence,
+    i.BackgroundChanged: lambda _, t: t("Work in the background has ended."),
     d.BackgroundLost: outcomes.lost_sentence,
     d.WaitGivenUp: outcomes.given_up_sentence,
     i.TaskGiven: lambda e, t: _quoting(t, t("You gave a task"), e.text),
@@ -318,8 +319,10 @@ _ACTIVITY: dict[type[Event], Callable[[Any, Say], str]] = {
     i.NoteWritten: _note_written,
     i.NoteCancelAsked: lambda e, t: t("You asked to cancel note {0}.", short_message(e.note)),
     i.EffectFailed: lambda e, t: _ending(t, t("{0} failed", _subject_of(e.effect, t)), e.reason),
-    i.Compacted: lambda e, t: t(
-        "Compaction took the history from {0:,} to {1:,} tokens.", e.before_tokens, e.after_tokens
+    i.Compacted: lambda e, t: (
+        t("Compaction took the history from {0:,} to {1:,} tokens.", e.before_tokens, e.after_tokens)
+        if e.before_tokens
+        else t("Compaction left {0:,} tokens of history.", e.after_tokens)
     ),
     i.BriefWritten: lambda e, t: t(
         "{0}, {1} in all.",

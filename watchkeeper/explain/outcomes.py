@@ -65,7 +65,7 @@ def shortfall_text(state: State, say: Say) -> str:
     if found == "check-fails":
         return failure_text(check, say)
     if found != "open-todos":
-        return say(_SHORTFALLS[found], reason=_clause(work.goal_reason))
+        return say(_SHORTFALLS[found], reason=_why_blocked(work.goal_reason, say))
     return say("it ended with {todos} (next: {next})", todos=_todos(work.open_todos, say), next=_clause(work.next_todo))
 
 
@@ -88,7 +88,11 @@ def todos_sentence(todos: i.TodosWritten, say: Say) -> str:
 
 
 def goal_sentence(goal: i.GoalChanged, say: Say) -> str:
-    return say(_GOAL_PHASES[goal.phase], reason=_clause(goal.reason))
+    return say(_GOAL_PHASES[goal.phase], reason=_why_blocked(goal.reason, say))
+
+
+def _why_blocked(reason: str, say: Say) -> str:
+    return _clause(reason) or say("no reason was given")
 
 
 def lost_sentence(lost: d.BackgroundLost, say: Say) -> str:

@@ -72,6 +72,7 @@ REASONS = {
     "out-of-patience": N_("the session has been failing for longer than recovery.patience_s"),
     "wait-past-patience": N_("the stated wait is longer than recovery.patience_s"),
     "auto-handoff-off": N_("automatic handoff is off"),
+    "keeps-images": N_("this host cannot leave an image out"),
     "model-unfit": N_("{0} is unknown, or the history is past its handoff point"),
     # Why a command was declined
     "already-handed-off": N_("it has already been handed off, to {0}"),

@@ -12,6 +12,7 @@ from machines.session import decide, owed
 from machines.state import NO_POLICY, State
 from machines.usage import Day, Usage
 from machines.vocabulary import Carried, Reason
+from machines.work import Running
 from tests.machines.exploration import promises
 from tests.machines.exploration.world import FULL, OUTAGE, REQUEST
 from tests.machines.story import HOUR, MAIN
@@ -64,6 +65,7 @@ _OTHERS = (
     i.FilesMeasured(at=0, since=0),
     i.TodosWritten(at=0, open=1),
     i.GoalChanged(at=0, phase="blocked"),
+    i.BackgroundChanged(at=0, running=Running()),
     i.TaskGiven(at=0, text="Task"),
     i.TaskGiven(at=0, text="Task", after="other"),
     i.EarlierChanged(at=0, standing="not-done"),

@@ -23,7 +23,7 @@ from watchkeeper.briefs.source import ModelCallFailed
 from watchkeeper.home import Home
 from watchkeeper.hosts import processes, summaries
 from watchkeeper.hosts.adapter import Adapter
-from watchkeeper.hosts.codex import check, effects, failures, inbox, journal, readiness, record
+from watchkeeper.hosts.codex import background, check, effects, failures, inbox, journal, readiness, record
 from watchkeeper.hosts.codex.catalog import Catalog, Listing, listings_of, usage_of
 from watchkeeper.hosts.codex.daemon import Daemon, connected
 from watchkeeper.hosts.codex.gate import Gate
@@ -42,7 +42,9 @@ _DIAL_EVERY_S = 0.2
 _AFTER_A_FAULT_S = 10
 _SLOWEST_TOKENS_PER_S = 20
 _SLASH_COMMAND = re.compile(r"\s*(/(?:compact|new|clear|model|resume|fork|review|goal|plan|permissions))(?:\s|$)")
-_ABILITIES = Abilities(withdrawal=False, goals=False, notices=False, view=False, ends_commands=False)
+_ABILITIES = Abilities(
+    withdrawal=False, goals=False, notices=False, view=False, ends_commands=False, drops_images=False
+)
 # Codex scales an image down to fit, so these only keep a note within reason.
 _IMAGES = ImageLimits(
     count=20,
@@ -176,14 +178,13 @@ class CodexHost(Adapter):
             history = await anyio.to_thread.run_sync(read)
         except OSError as error:
             raise HostError(f"Cannot read the record of thread {session}: {error.strerror}.") from error
-        with suppress(HostError):  # goals may be turned off
-            goal = (await server.daemon.call("thread/goal/get", threadId=session))["goal"]
-            history = replace(history, goal=goal["objective"] if goal and goal["status"] != "complete" else None)
-        with suppress(HostError):  # one that is not loaded has none
-            terminals = await server.daemon.listed("thread/backgroundTerminals/list", threadId=session)
-            lines = (f"a terminal of thread {session}: {each['command']}" for each in terminals)
-            history = replace(history, background=tuple(lines))
-        return history
+        goal = await background.goal_of(server.daemon, session)
+        terminals = await background.terminals_of(server.daemon, session)
+        return replace(
+            history,
+            goal=None if background.phase_of(goal) == "over" else goal["objective"],
+            background=tuple(f"a terminal of thread {session}: {each['command']}" for each in terminals),
+        )
 
     async def ask_model(
         self, session: str, instruction: str, max_tokens: int, model: Model | None, silence_s: float

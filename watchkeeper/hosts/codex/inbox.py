@@ -14,6 +14,7 @@ from eventstore.files import replace_file
 from machines.effects import SetInbox
 from machines.events.inputs import InboxSet
 from machines.vocabulary import Message, Reason
+from watchkeeper.hosts.codex import background
 from watchkeeper.hosts.codex.daemon import Json
 from watchkeeper.hosts.codex.journal import Letter, Mark
 from watchkeeper.hosts.codex.mail import client_id, moved_id
@@ -41,7 +42,14 @@ async def set_inbox(watching: Watching, thread: Thread, effect: SetInbox, attach
         if await watching.about(name):
             async with watching.at(name) as source:
                 await _collect(source, thread, retire=name == effect.takes_over)
+    had_failed = state.ending == "failed"
     woke = await _deliver(thread, wake=effect.wake)
+    if state.turn_open:
+        if had_failed and state.goal == "active":
+            await background.take_goal_up(thread.server.daemon, thread.id)
+        before = await watching.thread(effect.takes_over) if effect.takes_over else None
+        if before and before.state.goal == "active":
+            await background.pass_goal_on(thread.server.daemon, before.id, thread.id)
     ours = [name for name, letter in mail.known.items() if letter.ours]
     claimed = tuple(name for name in ours if state.turn and mail.is_claimed(name))
     return InboxSet(

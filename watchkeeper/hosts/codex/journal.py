@@ -41,6 +41,7 @@ class Mark(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
         "reopened",
         "spent",  # once for each `key`
         "planned",
+        "goal",  # has come to another phase
         "compacted",  # for the effect `key`
     ]
     at: int = 0

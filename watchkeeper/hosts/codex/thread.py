@@ -12,7 +12,7 @@ from actors.clock import local_zone, now_ms
 from actors.host import HostError, HostUnavailable
 from machines.events import inputs as i
 from machines.vocabulary import Abilities
-from watchkeeper.hosts.codex import journal, record, requests, settings
+from watchkeeper.hosts.codex import background, journal, record, requests, settings
 from watchkeeper.hosts.codex.daemon import Json
 from watchkeeper.hosts.codex.journal import Cut, Mark
 from watchkeeper.hosts.codex.record import Line
@@ -68,6 +68,8 @@ class Thread:
             self.about = await self._daemon.about(self.id)
         for line in self._lines(self.state.place.offset):
             self.heard_at = now_ms()
+            if line.kind in ("task_complete", "turn_aborted") and self.state.turn_open:
+                await self._look_at_background(failed=bool(line.body.get("error")))
             await self._tell(self.state.feed(line))
         await self._count_subagents(late=False)
         if self.state.title(self.about["name"]) != self._title:
@@ -112,6 +114,23 @@ class Thread:
         if gated != self.gated:
             self.gated = gated
             await self._watcher.observe(self.id, self._rejoined())
+
+    async def follow_background(self) -> None:
+        """Between turns. Codex starts none when a terminal or a subagent ends."""
+        before = self.state.running
+        await self._look_at_background()
+        now = self.state.running
+        if (now.jobs, now.subagents) != (before.jobs, before.subagents):
+            await self._watcher.observe(self.id, i.BackgroundChanged(at=now_ms(), running=now))
+
+    async def _look_at_background(self, *, failed: bool = False, late: bool = False) -> None:
+        goal = await background.goal_of(self._daemon, self.id)
+        phase = background.phase_of(goal)
+        if failed and phase == "blocked" != self.state.goal:  # Codex blocks it for any failure, and we may yet recover
+            phase = "active"
+        if phase != self.state.goal:
+            await self.mark(Mark(type="goal", data={"phase": phase}), late=late)
+        self.state.running = await background.running_in(self.server, self.id, goal, self.subagents)
 
     async def _write(self, mark: Mark) -> list[i.Observation]:
         mark = replace(mark, at=mark.at or now_ms(), offset=0 if mark.type == "file" else self.state.place.offset)
@@ -210,6 +229,7 @@ class Thread:
             for about in await self._daemon.listed("thread/list", ancestorThreadId=self.id):
                 self.subagents.setdefault(about["id"], Subagent(about))
             await self._count_subagents(late=True)
+        await self._look_at_background(failed=self.state.ending == "failed", late=True)
         await self._rejoin_requests()
         await self._watcher.observe(self.id, self._rejoined())
         self.caught_up = True

@@ -14,7 +14,7 @@ from machines.failures.classes import Failure
 from machines.failures.signals import BROKEN_REPLY
 from machines.titles import title_of
 from machines.vocabulary import OUR_PREFIX, Ending
-from machines.work import Running
+from machines.work import GoalPhase, Running
 from watchkeeper.hosts import repetition
 from watchkeeper.hosts.codex import settings
 from watchkeeper.hosts.codex.catalog import Catalog, is_unlisted, usage_of
@@ -81,6 +81,7 @@ class Translator:
         self.used: int | None = None
         self.successor: str | None = None
         self.running = Running(process=process)
+        self.goal: GoalPhase = "over"
         self.plan: list[dict[str, str]] | None = None
         self.delegates = False
         self.unasked: list[int] = []  # when steps ended that had not passed the gate
@@ -156,6 +157,9 @@ class Translator:
                 self.successor = mark.thread or None
             case "spent" if mark.usage:
                 yield i.Spent(at=mark.at, purpose=mark.purpose, usage=mark.usage)
+            case "goal":
+                self.goal = mark.data["phase"]
+                yield i.GoalChanged(at=mark.at, phase=self.goal)
             case "planned":
                 yield from self._planned(mark.data["plan"], mark.at)
 

@@ -12,7 +12,7 @@ from actors.clock import now_ms
 from actors.host import HostError, HostUnavailable
 from eventstore.files import replace_file
 from machines.events.inputs import Rejoined
-from watchkeeper.hosts.codex import record
+from watchkeeper.hosts.codex import background, record
 from watchkeeper.hosts.codex.daemon import Json, Said
 from watchkeeper.hosts.codex.journal import Mark
 from watchkeeper.hosts.codex.server import Server
@@ -108,7 +108,8 @@ class Watching:
 
     def tick(self) -> None:
         for thread in self._threads.values():
-            if thread.state.turn or (thread.subscribed and now_ms() - thread.heard_at > _LET_GO_AFTER_MS):
+            is_stale = thread.subscribed and now_ms() - thread.heard_at > _LET_GO_AFTER_MS
+            if thread.state.turn or is_stale or _awaits_background(thread):
                 self._stir(thread.id)
 
     async def _changed(self) -> list[str]:
@@ -174,6 +175,8 @@ class Watching:
             # In code mode the record has no call for it.
             if said.method == "turn/plan/updated" and said.params["threadId"] == thread.id:
                 await thread.mark(Mark(type="planned", data={"plan": said.params["plan"]}))
+        if _awaits_background(thread):
+            await thread.follow_background()
         if state.turn_open and thread.loaded:
             await thread.load()
             await self._steer_clear(thread)
@@ -194,6 +197,11 @@ class Watching:
             await self.server.watcher.gate(thread.id, state.question(self.server.catalog, now_ms()))
         if state.successor:
             await thread.interrupt("hold")
+
+
+def _awaits_background(thread: Thread) -> bool:
+    state = thread.state
+    return not state.turn and state.ending == "completed" and not state.successor and background.may_end(state.running)
 
 
 def _note(thread: Thread, said: Said) -> None:

@@ -1,0 +1,122 @@
+"""Everyday uses on one real Codex, with its default settings and our hooks trusted."""
+
+import pytest
+
+from machines.events.decisions import FailureJudged
+from machines.events.inputs import BackgroundChanged, Checked, TurnEnded
+from tests.codex.lab import CodexLab
+from tests.codex.world import in_codexs_words, needs_approval
+from tests.e2e.product import Product
+from tests.lab import until
+from watchkeeper.demo.model import Reply, ToolCall, bash
+
+pytestmark = pytest.mark.codex
+
+
+@pytest.fixture(scope="module")
+def product():
+    with Product(start=False, lab=CodexLab()) as product:
+        product.run("--host", "codex")
+        yield product
+
+
+def call(tool, **arguments):
+    return Reply(tools=[ToolCall(tool, arguments)])
+
+
+def shell(command, **options):
+    return in_codexs_words(bash(command, **options))
+
+
+def once_there_is(flag):
+    return f"until [ -e {flag} ]; do sleep 0.05; done"
+
+
+def answer_of(product, session):
+    return product.cli("wait", session).stdout.strip()
+
+
+@pytest.mark.parametrize("kind", ["terminal", "subagent"])
+def test_the_check_waits_for_what_a_turn_left_running(product, kind):
+    work = f"{once_there_is(f'{kind}.go')}; touch {kind}.built"
+    first = call("exec_command", cmd=work, yield_time_ms=250)
+    if kind == "subagent":
+        first = call("multi_agent_v1.spawn_agent", message="Delegated")
+        product.model.script(shell(work), marker="Delegated")
+    product.model.script(first, Reply("It is under way"), marker=f"Build in a {kind}")
+    session = product.cli("start", f"Build in a {kind}", "--until", f"test -e {kind}.built").stdout.strip()
+    until(lambda: product.events(session, TurnEnded))
+    assert product.state(session).waits_for_background
+    (product.lab.work / f"{kind}.go").touch()
+    assert answer_of(product, session) == "It is under way"
+    assert product.state(session).chain.check.verified
+    assert len(product.events(session, Checked)) == len(product.events(session, BackgroundChanged)) == 1
+    product.cli("replay", session)
+
+
+def test_a_server_is_not_waited_for(product):
+    server = product.lab.work / "uvicorn"
+    server.write_text("#!/bin/sh\nexec sleep 600\n")
+    server.chmod(0o755)
+    product.model.script(call("exec_command", cmd="./uvicorn app", yield_time_ms=250), Reply("Up"), marker="Serve it")
+    session = product.start("Serve it")
+    assert answer_of(product, session) == "Up"
+    assert product.state(session).chain.work.running.servers
+
+
+def test_a_goal_goes_on_in_the_successor_until_it_is_reached(product):
+    goal = call("create_goal", objective="Win", token_budget=5_000_000)
+    before = (goal, Reply("Round 1"), shell("true", input_tokens=850_000))
+    after = (Reply("Round 2"), Reply("Round 3"), call("update_goal", status="complete"), Reply("Won"))
+    product.model.script(*before, *after, marker="Play on")
+    old = product.start("Play on")
+    assert answer_of(product, old) == "Won"
+    passed_on = product.lab.call("thread/goal/get", threadId=product.successor(old))["goal"]
+    assert (passed_on["objective"], passed_on["status"]) == ("Win", "complete")
+    assert 0 < passed_on["tokenBudget"] < 5_000_000
+    assert len(product.model.requests(session=old, summary=False)) == len(before)
+
+
+def test_a_blocked_goal_is_not_done(product):
+    steps = (call("create_goal", objective="Win"), Reply("Round 1"), call("update_goal", status="blocked"))
+    product.model.script(*steps, marker="Try to win")
+    session = product.start("Try to win")
+    assert product.cli("wait", session, check=False).returncode
+    assert product.state(session).chain.work.goal == "blocked"
+
+
+def test_a_goal_goes_on_after_a_failure(product):
+    steps = (call("create_goal", objective="Win"), Reply("Round 1"), Reply("no", status=500), Reply("Round 2"))
+    product.model.script(*steps, call("update_goal", status="complete"), Reply("Won"), marker="Win in the end")
+    assert answer_of(product, product.start("Win in the end")) == "Won"
+
+
+def test_failures_are_retried_and_an_overflow_is_compacted(product):
+    overflow = Reply("Too long", status=400, error_fields={"code": "context_length_exceeded"})
+    product.model.script(Reply("no", status=429), Reply("no", status=500), overflow, marker="Keep at it")
+    session = product.start("Keep at it")
+    assert answer_of(product, session)
+    assert [each.rule for each in product.events(session, FailureJudged)] == ["rate-limit", "server", "context"]
+    assert "Compaction left" in product.cli("log", session).stdout
+    product.cli("replay", session)
+
+
+def test_the_rule_that_drops_images_is_passed_over(product):
+    product.model.script(Reply("Invalid image: could not process image", status=400), marker="Look at it")
+    session = product.start("Look at it")
+    product.reaches(session, "stopped")
+    assert "this host cannot leave an image out" in product.cli("why", session).stdout
+
+
+def test_the_brake_stops_a_loop(product):
+    product.model.script(shell("false"), marker="Go round", repeat=True)
+    assert product.reaches(product.start("Go round"), "stopped").stop.reason == "loop"
+
+
+def test_a_command_is_approved_through_us(product):
+    product.model.script(needs_approval("touch approved"), marker="Ask first")
+    session = product.start("Ask first", permission="read-only")
+    [asked] = until(lambda: product.state(session).chain.requests)
+    product.cli("approve", asked.request.id, input="y\n")
+    product.rests(session)
+    assert (product.lab.work / "approved").exists()

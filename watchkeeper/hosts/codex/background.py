@@ -1,0 +1,69 @@
+"""What outlasts a turn: a goal, terminals and subagents. The record lacks them, so the daemon is asked."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+
+from actors.host import HostError
+from machines.work import GoalPhase, Running
+from watchkeeper.hosts.codex.daemon import Daemon, Json
+from watchkeeper.hosts.codex.server import Server
+from watchkeeper.hosts.servers import is_server
+
+_PHASES: dict[str, GoalPhase] = {
+    "active": "active",
+    "usageLimited": "blocked",
+    "paused": "paused",
+    "blocked": "blocked",
+    "budgetLimited": "spent",
+}
+
+
+async def goal_of(daemon: Daemon, thread: str) -> Json:
+    """Empty if it has none."""
+    with suppress(HostError):  # goals may be turned off
+        return (await daemon.call("thread/goal/get", threadId=thread))["goal"] or {}
+    return {}
+
+
+def phase_of(goal: Json) -> GoalPhase:
+    return _PHASES.get(goal.get("status", ""), "over")
+
+
+async def terminals_of(daemon: Daemon, thread: str) -> list[Json]:
+    with suppress(HostError):  # one that is not loaded has none
+        return await daemon.listed("thread/backgroundTerminals/list", threadId=thread)
+    return []
+
+
+async def running_in(server: Server, thread: str, goal: Json, subagents: Iterable[str]) -> Running:
+    commands = {each["processId"]: each["command"] for each in await terminals_of(server.daemon, thread)}
+    at_work = []
+    for name in sorted(subagents):
+        with suppress(HostError):  # it has been deleted
+            if (await server.daemon.about(name))["status"]["type"] == "active":
+                at_work.append(name)
+    return Running(
+        jobs=tuple(sorted(commands)),
+        servers=tuple(job for job in sorted(commands) if is_server(commands[job])),
+        subagents=tuple(at_work),
+        goal_armed=goal.get("status") == "active",
+        process=server.process,
+    )
+
+
+def may_end(running: Running) -> bool:
+    return bool(running.goal_armed or running.subagents or running.jobs != running.servers)
+
+
+async def pass_goal_on(daemon: Daemon, old: str, new: str) -> None:
+    """With what is left of its budget. `new` must be in a turn, or the goal would start one."""
+    goal = await goal_of(daemon, old)
+    if phase_of(goal) in ("active", "blocked") and not await goal_of(daemon, new):
+        left = goal["tokenBudget"] and max(goal["tokenBudget"] - goal["tokensUsed"], 1)
+        await daemon.call("thread/goal/set", threadId=new, objective=goal["objective"], tokenBudget=left)
+
+
+async def take_goal_up(daemon: Daemon, thread: str) -> None:
+    """After a failure has blocked it. The thread must be in a turn here too."""
+    if phase_of(await goal_of(daemon, thread)) == "blocked":
+        await daemon.call("thread/goal/set", threadId=thread, status="active")
