@@ -253,6 +253,15 @@ def note_asks_for_turn(step: Step) -> bool:
     return step.input(i.NoteWritten).start and not step.input(i.NoteWritten).refusal
 
 
+def note_missed_last_step(step: Step) -> bool:
+    """It waited with us for a step that never came. Had the host held it, the turn would have gone on."""
+    state, cause = step.state, step.cause
+    completed = isinstance(cause, i.TurnEnded) and cause.outcome == "completed" and not cause.late
+    if not completed or state.abilities.withdrawal or state.working or state.halted:
+        return False
+    return any(note.status == "pending" and not note.cancelling for note in state.chain.notes)
+
+
 def note_is_gone(step: Step) -> bool:
     note = notes.find(step.state, step.input(i.NoteCancelAsked).note)
     return note is None or note.status == "cancelled"

@@ -95,6 +95,7 @@ TABLE = [
     Row(["pressured"], [i.TurnEnded], [no(g.has_gate), no(g.halted), g.due_for_handoff, no(g.limit_reached)],
         "briefing", [handoff.request("limit"), handoff.begin]),
     Row(["running", "waiting"], [i.TurnEnded], [], "idle", []),
+    Row(AT_REST, [THEN], [g.note_missed_last_step, no(g.budget_spent)], None, [turns.start_for_person]),
 
     # A handoff that is asked for waits for the turn. One at the limit stands only while its step is held.
     Row(LIVE, [THEN], [g.handoff_asked, g.halted], None, [handoff.call_off("person")]),

@@ -1,5 +1,7 @@
 """Everyday uses on one real Codex, with its default settings and our hooks trusted."""
 
+import threading
+
 import pytest
 
 from machines.events.decisions import FailureJudged
@@ -106,6 +108,18 @@ def test_the_rule_that_drops_images_is_passed_over(product):
     session = product.start("Look at it")
     product.reaches(session, "stopped")
     assert "this host cannot leave an image out" in product.cli("why", session).stdout
+
+
+def test_a_note_written_during_the_last_step_is_read_once_and_cuts_no_reply(product):
+    release = threading.Event()
+    product.model.script(Reply("Finished", hold=release), Reply("Noted"), marker="Wrap it up")
+    session = product.start("Wrap it up")
+    until(lambda: product.model.requests(session=session))
+    product.cli("steer", session, "NOTE!")
+    release.set()
+    assert answer_of(product, session) == "Noted"
+    assert [each.user_text.count("NOTE!") for each in product.model.requests(session=session)] == [0, 1]
+    assert [each.answer for each in product.events(session, TurnEnded)] == ["Finished", "Noted"]
 
 
 def test_the_brake_stops_a_loop(product):

@@ -32,6 +32,7 @@ NOT_RECORDED = {
         "pressured | TurnEnded | no(has_gate), no(halted), due_for_handoff, no(limit_reached)",
         "ANY | Rejoined | turn_lost",
     ],
+    "it is for a host that cannot take a note back": ["AT_REST | THEN | note_missed_last_step, no(budget_spent)"],
     "DSH would have to refuse a call, or take a message and start no turn": [
         "IN_TURN, briefing | EffectFailed | watch_refused",
         "OPEN_TO_WORK | InboxSet, EffectFailed | ours_refused",
