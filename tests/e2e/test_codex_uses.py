@@ -122,8 +122,10 @@ def test_a_note_written_during_the_last_step_is_read_once_and_cuts_no_reply(prod
     assert [each.answer for each in product.events(session, TurnEnded)] == ["Finished", "Noted"]
 
 
-def test_the_brake_stops_a_loop(product):
-    product.model.script(shell("false"), marker="Go round", repeat=True)
+def test_the_brake_stops_a_loop_that_spans_the_rounds_of_a_goal(product):
+    rounds = [shell("false"), Reply("Once more")] * 25
+    reached = call("update_goal", status="complete")
+    product.model.script(call("create_goal", objective="Win"), *rounds, reached, marker="Go round")
     assert product.reaches(product.start("Go round"), "stopped").stop.reason == "loop"
 
 

@@ -128,6 +128,7 @@ class Translator:
             model=self.model,
             by_person=any(not each.id.startswith(OUR_PREFIX) for each in self.mail.unread),
             unlisted=is_unlisted(self.model),
+            goal_armed=self.goal == "active",
         )
         calls, turn.returned, turn.step_is_due = turn.returned, [], False
         return repetition.with_calls(asked, calls)
