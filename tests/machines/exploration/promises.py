@@ -120,7 +120,10 @@ def _remember(w, cause, before):
             _note(w, barred=A_STOP_HOLDS, unfinished=False, handoff_asked=False, questioned=False, resumed=False)
         case i.TurnEnded(outcome="completed"):
             more = (w.theirs or w.elsewhere == "theirs") and record.barred != A_STOP_HOLDS
-            _note(w, barred=record.barred or NOTHING_AFTER_THE_END * (not more), unfinished=more, resumed=False)
+            # Any other host would have had the person's note in time, and gone on for it.
+            kept_back = not w.abilities.withdrawal and any(note.status == "pending" for note in before.chain.notes)
+            is_over = not (more or kept_back)
+            _note(w, barred=record.barred or NOTHING_AFTER_THE_END * is_over, unfinished=more, resumed=False)
         case i.TurnEnded() | i.TurnFailed() | i.Rejoined(turn_open=False):
             _note(
                 w, barred=QUESTIONS_ARE_THEIRS if record.questioned else record.barred, questioned=False, resumed=False
