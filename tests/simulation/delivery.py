@@ -77,7 +77,7 @@ class Delivery:
             case [["reopened", successor]] if self.retired.get(agent.id) == successor:
                 del self.retired[agent.id]
 
-    def op_notice(self, session, id, text, successor):
+    def op_notice(self, session, id, about, text, successor):
         self.show(agent := self.dsh.load(session), id, text, *(("retired", successor) if successor else ()))
         if successor:
             self.learn_retirement(agent)
