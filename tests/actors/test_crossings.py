@@ -209,10 +209,11 @@ async def test_a_fallback_that_has_stated_a_wait_is_passed_over_until_then(autoj
         assert [switch.to for switch in shift.logged(d.ModelSwitchRequested)] == [TEXT_ONLY, MAIN]
 
 
-async def test_a_first_message_whose_turn_a_crash_took_is_answered(autojump_clock, tmp_path):
+@pytest.mark.parametrize("known", [True, False])
+async def test_a_first_message_whose_turn_a_crash_took_is_answered(autojump_clock, tmp_path, known):
     async with on_shift(tmp_path) as shift:
-        session = await shift.supervisor.host().open_session("/work")
-        await shift.reaches(session, "idle")
+        session = await shift.supervisor.host().open_session("/work") if known else shift.dsh.create("/work").id
+        await shift.reaches(session, "idle" if known else None)
         await leave(shift)
         shift.dsh.say(session, "Task")
         before_turn = next(each["seq"] for each in shift.dsh.sessions[session].events if each["type"] == "turn/start")
