@@ -88,9 +88,9 @@ def _redirected(state: State, redirected: d.Redirected) -> State:
     return _in_loop(state, repeats=0, idle_rounds=0, probation=_NEW_STEPS_TO_RECOVER)
 
 
-@FOLDS.on(i.PersonSpoke, i.TaskGiven, i.NoteWritten, i.ResumeAsked, i.Arrived)
-def _person_stepped_in(state: State, cause: i.Input) -> State:
-    return state if isinstance(cause, i.Arrived) and not cause.arrival.by_person else in_chain(state, loop=Loop())
+@FOLDS.when_person_steps_in
+def _person_stepped_in(state: State, _: i.Input) -> State:
+    return in_chain(state, loop=Loop())
 
 
 @FOLDS.on(d.Moved)

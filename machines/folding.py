@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
+from machines.events import inputs as i
 from machines.state import State
 from machines.vocabulary import Event
 
@@ -24,6 +25,12 @@ class Folds(defaultdict[type[Event], list[Fold]]):
             return fold
 
         return register
+
+    def when_person_steps_in(self, fold: AnyFold) -> AnyFold:
+        """With their own word, also one that reached an earlier session of the chain."""
+        self.on(i.PersonSpoke, i.TaskGiven, i.NoteWritten, i.ResumeAsked)(fold)
+        self[i.Arrived].append(lambda state, arrived: fold(state, arrived) if arrived.arrival.by_person else state)
+        return fold
 
 
 def in_chain(state: State, **changes: Any) -> State:

@@ -124,10 +124,8 @@ def _worked_on(state: State, event: i.Input) -> State:
     return state if same_turn else _in_check(state, current=False)
 
 
-@FOLDS.on(i.PersonSpoke, i.TaskGiven, i.NoteWritten, i.ResumeAsked, i.Arrived)
+@FOLDS.when_person_steps_in
 def _person_stepped_in(state: State, cause: i.Input) -> State:
-    if isinstance(cause, i.Arrived) and not cause.arrival.by_person:
-        return state
     state = _in_check(state, unattended=0, unchanged=0)
     try_again = isinstance(cause, i.ResumeAsked) and (work_is_left(state) or state.chain.check.refusal)
     return _in_check(outcome.outdated(state), current=False) if try_again and state.chain.check.current else state

@@ -66,8 +66,6 @@ def _fresh_start(state: State, _: object) -> State:
     return replace(in_chain(state, attempts={}), streak=Streak())
 
 
-@FOLDS.on(i.PersonSpoke, i.TaskGiven, i.NoteWritten, i.ResumeAsked, i.Arrived)
-def _caps_reset(state: State, cause: i.Input) -> State:
-    if isinstance(cause, i.Arrived) and not cause.arrival.by_person:
-        return state
+@FOLDS.when_person_steps_in
+def _caps_reset(state: State, _: i.Input) -> State:
     return in_chain(state, resumes=0, handoffs=0, handoffs_without_progress=0)
