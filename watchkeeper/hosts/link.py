@@ -46,6 +46,13 @@ class Connection(Wire, frozen=True, kw_only=True):
         return f"Connection(pid={self.pid}, version={self.version!r}, missing={self.missing})"
 
 
+class Missed(Wire, frozen=True):
+    """Steps that went ahead without an answer from the gate."""
+
+    since: int
+    steps: int
+
+
 class _Challenge(Wire, frozen=True):
     nonce: str
 

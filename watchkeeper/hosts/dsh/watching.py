@@ -19,7 +19,7 @@ from watchkeeper.hosts.dsh.gauge import Gauge
 from watchkeeper.hosts.dsh.requests import RequestNews
 from watchkeeper.hosts.dsh.translate import Cursor, Translator, on_the_wire
 from watchkeeper.hosts.dsh.usage import Call, is_unlisted
-from watchkeeper.hosts.link import Frame, Link, Mark, Wire
+from watchkeeper.hosts.link import Frame, Link, Mark, Missed, Wire
 
 log = logging.getLogger(__name__)
 
@@ -57,11 +57,6 @@ class _FirstTool(Wire, frozen=True):
 class _Spent(Wire, frozen=True):
     session: str
     call: Call
-
-
-class _Missed(Wire, frozen=True):
-    since: int
-    steps: int
 
 
 _Item = _Events | RequestNews | Call | tuple[int | None, _Step | _SubagentStep | _FirstTool] | anyio.Event
@@ -133,7 +128,7 @@ class Watching:
                 tool = msgspec.json.decode(frame.args, type=_FirstTool)
                 self._lane(tool.session, tasks).append((frame.id, tool))
             case "missed":
-                missed = msgspec.json.decode(frame.args, type=_Missed)
+                missed = msgspec.json.decode(frame.args, type=Missed)
                 self._watcher.missed(missed.since, missed.steps)
             case "catalog":
                 tasks.start_soon(self._unless_gone, self._refresh_catalog)

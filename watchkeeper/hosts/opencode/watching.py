@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from actors.clock import local_zone, now_ms
 from actors.host import HostError, HostUnavailable, Watcher
 from machines.events.inputs import Rejoined, StepFinished
-from watchkeeper.hosts.link import Frame, Mark, Wire
+from watchkeeper.hosts.link import Frame, Mark, Missed, Wire
 from watchkeeper.hosts.opencode.entries import Entry
 from watchkeeper.hosts.opencode.instance import Instance, Place, Question, locate
 from watchkeeper.hosts.opencode.translate import Translator
@@ -28,11 +28,6 @@ _QUESTIONS = ("gate", "subagentGate", "beforeTools", "retrying")
 class _Written(Wire, frozen=True):
     session: str
     entry: Entry
-
-
-class _Missed(Wire, frozen=True):
-    since: int
-    steps: int
 
 
 class _Journal(Wire, frozen=True):
@@ -104,7 +99,7 @@ class Watching:
             question = msgspec.json.decode(frame.args, type=Question)
             self._queue(question.session, instance, (frame, question))
         elif frame.op == "missed":
-            missed = msgspec.json.decode(frame.args, type=_Missed)
+            missed = msgspec.json.decode(frame.args, type=Missed)
             self._watcher.missed(missed.since, missed.steps)
 
     def _queue(self, session: str, instance: Instance, item: _Item) -> None:
