@@ -176,6 +176,7 @@ def test_nested_subagents_briefs_and_compactions_are_counted(product):
     product.cli("handoff", session)
     successor = product.successor(session)
     product.rests(session)
+    product.rests(successor)
 
     chain = chain_of(product, successor)
     parts = parts_of(chain, "calls", "usd")
