@@ -21,6 +21,7 @@ from watchkeeper.hosts.codex.subagents import Subagent
 from watchkeeper.hosts.codex.translate import Place, Translator
 from watchkeeper.hosts.codex.waits import Open, Waits
 from watchkeeper.hosts.first_contact import introduction
+from watchkeeper.hosts.reporting import report_missed
 
 _LOOK_EVERY_S = 0.01
 _SHOWS_WITHIN_S = 30
@@ -221,10 +222,7 @@ class Thread:
             undone = server.since and self.id in server.grown and self.state.ending != "completed"
             missed = introduction(replace(seen, answer=self.state.answer), missed, 0 if undone else server.since)
             self.state.unasked = []
-        for observation in missed:
-            await self._watcher.observe(self.id, observation)
-        if first := next((each for each in missed if isinstance(each, i.StepFinished) and each.tools), None):
-            await self._watcher.before_tools(self.id, first.at)
+        await report_missed(self._watcher, self.id, missed)
         if self.state.delegates:
             for about in await self._daemon.listed("thread/list", ancestorThreadId=self.id):
                 self.subagents.setdefault(about["id"], Subagent(about))

@@ -1,6 +1,7 @@
 """Follows the threads of one daemon. What it says only prompts a look at a thread's record, so nothing comes twice."""
 
 import logging
+from collections import deque
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
@@ -18,6 +19,7 @@ from watchkeeper.hosts.codex.journal import Mark
 from watchkeeper.hosts.codex.server import Server
 from watchkeeper.hosts.codex.subagents import Subagent
 from watchkeeper.hosts.codex.thread import Thread
+from watchkeeper.hosts.reporting import Lanes
 
 log = logging.getLogger(__name__)
 
@@ -31,11 +33,11 @@ _OF_NO_THREAD = ("thread/started", "thread/closed", "thread/deleted", "thread/ar
 
 class Watching:
     def __init__(self, server: Server, tasks: TaskGroup) -> None:
-        self.server, self._tasks = server, tasks
+        self.server = server
         self.caught_up = False
         self._threads: dict[str, Thread] = {}
         self._roots: dict[str, str | None] = {}  # of subagents; None for a thread that has no record
-        self._news: dict[str, list[Said]] = {}
+        self._lanes = Lanes(tasks, self._follow)
         self._sizes: dict[str, int] = {}
         server.daemon.listeners.append(self._hear)
 
@@ -110,7 +112,7 @@ class Watching:
         for thread in self._threads.values():
             is_stale = thread.subscribed and now_ms() - thread.heard_at > _LET_GO_AFTER_MS
             if thread.state.turn or is_stale or _awaits_background(thread):
-                self._stir(thread.id)
+                self._lanes.add(thread.id)
 
     async def _changed(self) -> list[str]:
         server, known = self.server, None
@@ -136,31 +138,23 @@ class Watching:
             if thread:
                 thread.heard_at, thread.retry = now_ms(), None
         elif thread or said.method != "thread/status/changed" or said.params["status"]["type"] == "active":
-            self._stir(name, said)
+            self._lanes.add(name, said)
         elif root := self._roots.get(name):
-            self._stir(root)
+            self._lanes.add(root)
 
-    def _stir(self, name: str, *said: Said) -> None:
-        if name not in self._news:
-            self._news[name] = []
-            self._tasks.start_soon(self._follow, name)
-        self._news[name] += said
-
-    async def _follow(self, name: str) -> None:
-        """A thread has a task while it has news, so a slow one delays no other."""
+    async def _follow(self, name: str, lane: deque[Said]) -> None:
         try:
             while (thread := await self.thread(name)) is not None:
                 async with thread.lock:
-                    news, self._news[name] = self._news[name], []
+                    news = list(lane)
+                    lane.clear()
                     await self._take(thread, news)
-                if not self._news[name]:
+                if not lane:
                     break
         except HostUnavailable:  # the next connection reads it from the record
             pass
         except (HostError, *record.UNKNOWN_SHAPE) as error:
             log.warning("Cannot follow thread %s: %r", name, error)
-        finally:
-            del self._news[name]
 
     async def _take(self, thread: Thread, news: list[Said]) -> None:
         for said in news:

@@ -12,7 +12,7 @@ from anyio.abc import TaskGroup
 
 from actors.clock import now_ms
 from actors.host import HostError, HostUnavailable, Watcher
-from machines.events.inputs import Observation, StepAsked, StepFinished, SubagentAsked
+from machines.events.inputs import Observation, StepAsked, SubagentAsked
 from watchkeeper.hosts.dsh.catch_up import Past, catch_up, introduce_again
 from watchkeeper.hosts.dsh.events import SessionEvent
 from watchkeeper.hosts.dsh.gauge import Gauge
@@ -20,6 +20,7 @@ from watchkeeper.hosts.dsh.requests import RequestNews
 from watchkeeper.hosts.dsh.translate import Cursor, Translator, on_the_wire
 from watchkeeper.hosts.dsh.usage import Call, is_unlisted
 from watchkeeper.hosts.link import Frame, Link, Mark, Missed, Wire
+from watchkeeper.hosts.reporting import Lanes, report_missed
 
 log = logging.getLogger(__name__)
 
@@ -63,7 +64,7 @@ _Item = _Events | RequestNews | Call | tuple[int | None, _Step | _SubagentStep |
 
 
 class Watching:
-    """A session has a lane while it has something to report, so a slow one delays no other and an idle one is cheap."""
+    _lanes: Lanes[_Item]  # while it runs
 
     def __init__(self, link: Link, watcher: Watcher, refresh_catalog: Callable[[], Awaitable[object]]) -> None:
         self.link = link
@@ -71,7 +72,6 @@ class Watching:
         self._watcher = watcher
         self._since = watcher.watched_until()
         self._refresh_catalog = refresh_catalog
-        self._lanes: dict[str, deque[_Item]] = {}
         self._translators: dict[str, Translator] = {}
         self._reads = anyio.Semaphore(_READS_AT_ONCE)
         self._waiters: set[anyio.Event] = set()
@@ -80,6 +80,7 @@ class Watching:
         """Until the connection has ended and all that it said is reported."""
         try:
             async with anyio.create_task_group() as tasks:
+                self._lanes = Lanes(tasks, self._follow)
                 tasks.start_soon(self._unless_gone, self._join)
                 with self.link.incoming:
                     async for frame in self.link.incoming:
@@ -105,39 +106,33 @@ class Watching:
 
     def _route(self, frame: Frame | Mark, tasks: TaskGroup) -> None:
         if isinstance(frame, Mark):
-            if frame.first_contact or frame.session in self._lanes:
-                self._lane(frame.session, tasks).append(frame.reached)
+            if frame.first_contact or frame.session in self._lanes.busy:
+                self._lanes.add(frame.session, frame.reached)
             else:
                 frame.reached.set()
             return
         match frame.op:
             case "events":
                 events = msgspec.json.decode(frame.args, type=_Events)
-                self._lane(events.session, tasks).append(events)
+                self._lanes.add(events.session, events)
             case "request":
                 news = msgspec.json.decode(frame.args, type=RequestNews)
-                self._lane(news.session, tasks).append(news)
+                self._lanes.add(news.session, news)
             case "spent":
                 spent = msgspec.json.decode(frame.args, type=_Spent)
-                self._lane(spent.session, tasks).append(spent.call)
+                self._lanes.add(spent.session, spent.call)
             case "gate" | "subagentGate":
                 step: _Step | _SubagentStep
                 step = msgspec.json.decode(frame.args, type=_Step if frame.op == "gate" else _SubagentStep)
-                self._lane(step.session, tasks).append((frame.id, step))
+                self._lanes.add(step.session, (frame.id, step))
             case "beforeTools":
                 tool = msgspec.json.decode(frame.args, type=_FirstTool)
-                self._lane(tool.session, tasks).append((frame.id, tool))
+                self._lanes.add(tool.session, (frame.id, tool))
             case "missed":
                 missed = msgspec.json.decode(frame.args, type=Missed)
                 self._watcher.missed(missed.since, missed.steps)
             case "catalog":
                 tasks.start_soon(self._unless_gone, self._refresh_catalog)
-
-    def _lane(self, session: str, tasks: TaskGroup) -> deque[_Item]:
-        if session not in self._lanes:
-            self._lanes[session] = deque()
-            tasks.start_soon(self._follow, session, tasks)
-        return self._lanes[session]
 
     async def _unless_gone(self, work: Callable[[], Awaitable[object]]) -> None:
         try:
@@ -152,7 +147,7 @@ class Watching:
         async with anyio.create_task_group() as tasks:
             for session in sorted(sessions):
                 tasks.start_soon(self._unless_gone, partial(self.settle, session, first_contact=True))
-        while successors := self._lanes.keys() - self._translators.keys() - sessions:
+        while successors := self._lanes.busy - self._translators.keys() - sessions:
             sessions |= successors
             for session in sorted(successors):
                 await self.settle(session)
@@ -160,15 +155,14 @@ class Watching:
         self._since, self.caught_up = None, True
         self._watcher.joined()
 
-    async def _follow(self, session: str, tasks: TaskGroup) -> None:
-        items = self._lanes[session]
+    async def _follow(self, session: str, items: deque[_Item]) -> None:
         # If the connection has ended, the next one reads these from the log.
         with suppress(HostUnavailable):
             if session not in self._translators or await self._watcher.cursor(session) is None:
-                await self._catch_up(session, tasks)
+                await self._catch_up(session)
             while items:
                 await self._pass_on(session, items.popleft(), self._translators[session])
-        for item in self._lanes.pop(session):
+        for item in items:
             if isinstance(item, anyio.Event):
                 item.set()
 
@@ -198,7 +192,7 @@ class Watching:
                 with suppress(HostUnavailable):
                     await self.link.answer(call_id, _ANSWERS[verdict])
 
-    async def _catch_up(self, session: str, tasks: TaskGroup) -> None:
+    async def _catch_up(self, session: str) -> None:
         saved = await self._watcher.cursor(session, stored=True)  # the plugin takes it for a receipt
         cursor = Cursor.parse(saved) if saved else None
         try:
@@ -213,12 +207,10 @@ class Watching:
             missed = introduce_again(translator, past, now_ms())
         else:
             translator, missed = catch_up(past, cursor, self._since, now_ms())
-        await self._report(session, missed)
-        if first := next((each for each in missed if isinstance(each, StepFinished) and each.tools), None):
-            await self._watcher.before_tools(session, first.at)
+        await report_missed(self._watcher, session, missed)
         self._translators[session] = translator
         if past.successor:  # a restored log may not know it
-            self._lane(past.successor, tasks)
+            self._lanes.add(past.successor)
 
     async def _report(self, session: str, observations: list[Observation]) -> None:
         for observation in observations:

@@ -13,11 +13,12 @@ from msgspec.structs import replace
 
 from actors.clock import local_zone, now_ms
 from actors.host import HostError, HostUnavailable, Watcher
-from machines.events.inputs import Rejoined, StepFinished
+from machines.events.inputs import Rejoined
 from watchkeeper.hosts.link import Frame, Mark, Missed, Wire
 from watchkeeper.hosts.opencode.entries import Entry
 from watchkeeper.hosts.opencode.instance import Instance, Place, Question, locate
 from watchkeeper.hosts.opencode.translate import Translator
+from watchkeeper.hosts.reporting import Lanes, report_missed
 
 log = logging.getLogger(__name__)
 
@@ -44,14 +45,12 @@ _Item = Entry | Mark | tuple[Frame, Question]
 
 
 class Watching:
-    """A session has a lane while it has something to report, so a slow one delays no other."""
-
     def __init__(self, watcher: Watcher, tasks: TaskGroup) -> None:
         self.instances: list[Instance] = []
         self.places: dict[str, Place] = {}  # by session, as far as we have learnt them
         self._watcher, self.tasks = watcher, tasks
         self._routes: dict[str, _Route] = {}
-        self._lanes: dict[str, deque[tuple[Instance, _Item]]] = {}
+        self._lanes = Lanes(tasks, self._follow)
 
     def runner_of(self, session: str) -> Instance | None:
         route = self._routes.get(session)
@@ -77,7 +76,7 @@ class Watching:
         self.instances.remove(instance)
         for session in [name for name, route in self._routes.items() if route.instance is instance]:
             self.places[session] = replace(self.places[session], served=bool(instance.link.connection.login_url))
-            self._queue(session, instance, mark := Mark(session, False, anyio.Event()))
+            self._lanes.add(session, (instance, mark := Mark(session, False, anyio.Event())))
             await mark.reached.wait()
             route = self._routes.get(session)
             if route and route.instance is instance and self._routes.pop(session).translator.turn_open:
@@ -91,22 +90,16 @@ class Watching:
 
     def _take(self, instance: Instance, frame: Frame | Mark) -> None:
         if isinstance(frame, Mark):
-            self._queue(frame.session, instance, frame)
+            self._lanes.add(frame.session, (instance, frame))
         elif frame.op == "entry":
             written = msgspec.json.decode(frame.args, type=_Written)
-            self._queue(written.session, instance, written.entry)
+            self._lanes.add(written.session, (instance, written.entry))
         elif frame.op in _QUESTIONS:
             question = msgspec.json.decode(frame.args, type=Question)
-            self._queue(question.session, instance, (frame, question))
+            self._lanes.add(question.session, (instance, (frame, question)))
         elif frame.op == "missed":
             missed = msgspec.json.decode(frame.args, type=Missed)
             self._watcher.missed(missed.since, missed.steps)
-
-    def _queue(self, session: str, instance: Instance, item: _Item) -> None:
-        if session not in self._lanes:
-            self._lanes[session] = deque()
-            self.tasks.start_soon(self._follow, session)
-        self._lanes[session].append((instance, item))
 
     async def _join(self, instance: Instance) -> None:
         try:
@@ -134,8 +127,7 @@ class Watching:
             with suppress(HostUnavailable):
                 await self.settle(instance, session, first_contact=True)
 
-    async def _follow(self, session: str) -> None:
-        lane = self._lanes[session]
+    async def _follow(self, session: str, lane: deque[tuple[Instance, _Item]]) -> None:
         while lane:
             instance, item = lane.popleft()
             try:
@@ -146,7 +138,6 @@ class Watching:
                 log.warning("Cannot read session %s: %s", session, error)
             if isinstance(item, Mark):
                 item.reached.set()
-        del self._lanes[session]
 
     async def _pass_on(self, session: str, instance: Instance, item: _Item) -> None:
         route = self._routes.get(session)
@@ -202,8 +193,5 @@ class Watching:
         if cursor is None and translator.predecessor and not instance.caught_up:
             # A restored log learns a chain from its first session on.
             await self.settle(instance, translator.predecessor, first_contact=True)
-        for observation in missed:
-            await self._watcher.observe(session, observation)
-        if first := next((each for each in missed if isinstance(each, StepFinished) and each.tools), None):
-            await self._watcher.before_tools(session, first.at)
+        await report_missed(self._watcher, session, missed)
         self._routes[session] = _Route(instance, translator)

@@ -4,36 +4,22 @@ import { compactionOf, gauge } from './gauge.js'
 import { isFromPerson, putBack } from './inbox.js'
 import { isQuit, isSubagent, modelName } from './runtime.js'
 
-const PATIENCE_MS = 3000
-
 // When DSH quits it empties the inbox. They count as stranded then, ahead of all that still waited.
 const giveBack = ({ agent, messages, signal }) => isQuit(signal.reason) || putBack(agent, messages)
 
 export class Gate {
-  #overdue = 0
-  #missed
   #uncompacted = new WeakSet()
   #wrapped = new WeakSet()
 
-  constructor(dsh, link, feed, retired, notices) {
-    Object.assign(this, { dsh, link, feed, retired, notices })
-  }
-
-  get asking() {
-    return Boolean(this.link.endpoint) && !this.#overdue
-  }
-
-  reportMissed() {
-    if (!this.#missed || !this.link.endpoint) return
-    this.link.tell('missed', this.#missed)
-    this.#missed = undefined
+  constructor(dsh, patience, feed, retired, notices) {
+    Object.assign(this, { dsh, patience, feed, retired, notices })
   }
 
   async beforeStep(step, next) {
     const { agent, messages, signal } = step
     if (isSubagent(agent.session)) return (await this.#holdsSubagent(step)) ? { kind: 'reject' } : next()
     const byPerson = messages.some(isFromPerson)
-    const { asking } = this
+    const { asking } = this.patience
     // DSH saves the session before every step. Doing that now hides the supervisor's time behind it.
     const [{ value: verdict } = {}] = await Promise.allSettled(
       asking ? [this.#ask(step, byPerson), this.dsh.sessions.flush(agent.session)] : [],
@@ -48,7 +34,7 @@ export class Gate {
         await this.notices.say(agent, 'kept', messages.findLast(isFromPerson).id).catch(() => {})
       return { kind: 'reject' }
     }
-    if (verdict === undefined && !signal.aborted) (this.#missed ??= { since: Date.now(), steps: 0 }).steps++
+    if (verdict === undefined && !signal.aborted) this.patience.missedStep()
     if (verdict === 'uncompacted') this.#skipCompaction(agent)
     try {
       return await next()
@@ -60,10 +46,10 @@ export class Gate {
   }
 
   async #holdsSubagent({ agent, signal }) {
-    if (!this.asking) return false
+    if (!this.patience.asking) return false
     const question = { session: this.feed.spending.payer(agent.session), time: Date.now() }
     if (agent.options.model) question.model = modelName(agent.options)
-    return (await this.#answerTo('subagentGate', question, signal)) === true
+    return (await this.patience.ask('subagentGate', question, signal)) === true
   }
 
   /** For this step alone. A compaction after an overflow, or one that a person asks for, is left as it is. */
@@ -85,25 +71,6 @@ export class Gate {
     const background = hasWorkRunning(this.dsh, [agent.id, ...this.retired.predecessors(agent.id)])
     await this.feed.drain(agent.id)
     const question = { session: agent.id, time: Date.now(), turn, step, byPerson, goalArmed, background, ...reading }
-    return this.#answerTo('gate', question, signal)
-  }
-
-  async #answerTo(op, question, signal) {
-    if (signal.aborted) return undefined
-    const answer = this.link.ask(op, question)
-    const { promise: gaveUp, resolve } = Promise.withResolvers()
-    const giveUp = () => resolve(undefined)
-    const limit = setTimeout(() => {
-      this.#overdue++
-      answer.then(() => --this.#overdue || this.reportMissed())
-      giveUp()
-    }, PATIENCE_MS)
-    signal.addEventListener('abort', giveUp)
-    try {
-      return await Promise.race([answer, gaveUp])
-    } finally {
-      clearTimeout(limit)
-      signal.removeEventListener('abort', giveUp)
-    }
+    return this.patience.ask('gate', question, signal)
   }
 }

@@ -1,6 +1,7 @@
 // The host half of the plugin: what the supervisor needs done inside DSH's process. It decides nothing.
 import { readFileSync } from 'node:fs'
 import { Link } from '../../plugin/link.js'
+import { Patience } from '../../plugin/patience.js'
 import { DOCK_PREFIX, assets } from './assets.js'
 import { Checks } from './checks.js'
 import { setInbox } from './delivery.js'
@@ -78,7 +79,8 @@ export function apply(ctx, config) {
   const spending = new Spending(dsh, link, retired, config.home, ctx.logger)
   const requests = new Requests(dsh, link, retired)
   const feed = new Feed(dsh, link, retired, new Unwatched(config.home), spending, requests)
-  const gate = new Gate(dsh, link, feed, retired, notices)
+  const patience = new Patience(link)
+  const gate = new Gate(dsh, patience, feed, retired, notices)
   const models = new ModelOps(dsh)
   const checks = new Checks(dsh, stops)
   const progress = new Progress(dsh)
@@ -107,7 +109,7 @@ export function apply(ctx, config) {
   // Ahead of DSH's automatic compaction, which listens to the same event.
   ctx.on('agent/pre-step', (step, next) => gate.beforeStep(step, next), { prepend: true })
   requests.listen(ctx)
-  ctx.on('tools/execute', announceTools(dsh, feed, gate, link), { prepend: true })
+  ctx.on('tools/execute', announceTools(dsh, feed, patience, link), { prepend: true })
   passOnWhatRuns(ctx, dsh, retired)
   const keyChanges = ['credentials/reference-updated', 'credentials/record-updated']
   for (const change of ['llm/adapters-updated', 'settings/document-updated', ...keyChanges])
@@ -162,7 +164,7 @@ export function apply(ctx, config) {
         feed,
       ),
     },
-    onUp: () => gate.reportMissed(),
+    onUp: () => patience.reportMissed(),
     onDown() {
       feed.reset()
       models.abortAll()

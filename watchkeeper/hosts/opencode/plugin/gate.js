@@ -5,7 +5,6 @@ import { say } from './inbox.js'
 import { brokeOff, isAssistant, isPersons, isStep, isUser, ourId, partsOf, shown, unansweredBy, usedBy } from './messages.js'
 import { beginTurn, cut, finishStep } from './turns.js'
 
-const PATIENCE_MS = 3000
 const LONGEST_TEXT = 100_000
 const BROKE_OFF = { name: 'APIError', data: { message: "The provider's stream ended before the reply did." } }
 const KEPT = 'This session was handed off. Your message is kept, and goes to its successor when watchkeeper runs again.'
@@ -19,31 +18,12 @@ const callOf = ({ tool, state }) => ({
 })
 
 export class Gate {
-  #overdue = 0
-  #missed
-
   constructor(instance) {
-    Object.assign(this, { instance, link: instance.link })
+    Object.assign(this, { instance, patience: instance.patience })
   }
 
-  reportMissed() {
-    if (!this.#missed || !this.link.endpoint) return
-    this.link.tell('missed', this.#missed)
-    this.#missed = undefined
-  }
-
-  /** Undefined if there is no answer in time. A supervisor that is late is not asked again until it has answered. */
-  async ask(op, session, question) {
-    if (!this.link.endpoint || this.#overdue) return undefined
-    const answer = this.link.ask(op, { session: session.id, time: Date.now(), ...question })
-    let timer
-    const late = new Promise((resolve) => {
-      timer = setTimeout(() => {
-        resolve((this.#overdue++, undefined))
-        answer.then(() => --this.#overdue || this.reportMissed())
-      }, PATIENCE_MS)
-    })
-    return Promise.race([answer, late]).finally(() => clearTimeout(timer))
+  ask(op, session, question) {
+    return this.patience.ask(op, { session: session.id, time: Date.now(), ...question })
   }
 
   /** `messages` is what the model is about to be shown, and is changed in place. */
@@ -115,7 +95,7 @@ export class Gate {
     const verdict = await this.ask('gate', session, { ...question, fixed })
     if (session.turn !== turn) return true
     if (verdict !== true && !session.successor) {
-      if (verdict === undefined) (this.#missed ??= { since: Date.now(), steps: 0 }).steps++
+      if (verdict === undefined) this.patience.missedStep()
       return false
     }
     if (verdict === undefined && question.byPerson) await session.inOrder(() => say(session, `kept-${turn.number}`, KEPT))

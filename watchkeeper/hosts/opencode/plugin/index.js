@@ -69,7 +69,7 @@ function loginUrl({ serverUrl }) {
 }
 
 async function connect(instance, input) {
-  const { api, link, gate, asides, checks, directory } = instance
+  const { api, link, patience, asides, checks, directory } = instance
   // The keys must be known before anything is sent.
   const [{ version }] = await Promise.all([api.get('/global/health'), instance.catalog.read()])
   link.open({
@@ -77,7 +77,7 @@ async function connect(instance, input) {
     ops: opsOf(instance),
     onUp() {
       noteRefusals(instance)
-      gate.reportMissed()
+      patience.reportMissed()
       for (const session of instance.sessions) offerRetry(session).catch(() => {})
     },
     onDown() {

@@ -1,6 +1,7 @@
 // The plugin's state in one instance of opencode. A process has an instance for each directory that it works in.
 import { KnownKeys } from '../../plugin/keys.js'
 import { Link } from '../../plugin/link.js'
+import { Patience } from '../../plugin/patience.js'
 import { apiOf } from './api.js'
 import { Asides } from './aside.js'
 import { Checks } from './checks.js'
@@ -29,6 +30,7 @@ export class Instance {
     const keys = new KnownKeys()
     Object.assign(this, { home, directory, api: apiOf(client, () => this.quitting) })
     this.link = new Link(home, '/plugin/opencode', (text) => keys.mask(text))
+    this.patience = new Patience(this.link)
     this.catalog = new Catalog(this.api, keys)
     this.gate = new Gate(this)
     this.requests = new Requests(this)
