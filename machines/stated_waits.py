@@ -2,6 +2,7 @@
 
 from math import ceil
 
+from machines import pending
 from machines.events import inputs as i
 from machines.failures.classes import Failure
 from machines.folding import Folds, in_chain, in_meter
@@ -13,19 +14,22 @@ FOLDS = Folds()
 
 
 def _spoke(state: State, models: set[Model], at: int, failure: Failure | None = None) -> State:
-    waits = {model: until for model, until in state.chain.waits.items() if model not in (*models, "") and until > at}
+    """If it may have been any of several, each is given the wait, and none is let off its own."""
+    replaced = (*models, "") if len(models) == 1 else ()
+    waits = {model: until for model, until in state.chain.waits.items() if model not in replaced and until > at}
     if failure and failure.wait_s:
-        waits |= dict.fromkeys(sorted(models), at + ceil(failure.wait_s * 1000))
+        waits |= {model: max(waits.get(model, 0), at + ceil(failure.wait_s * 1000)) for model in sorted(models)}
     return in_chain(state, waits=waits)
 
 
 @FOLDS.on(i.StepFinished, i.TurnFailed)
 def _step_answered(state: State, word: i.StepFinished | i.TurnFailed) -> State:
-    """If another model was selected during the step, either may have had the request."""
+    """If another model was selected during the step, or is being selected, either may have had the request."""
     meter, failure = state.meter, word.failure if isinstance(word, i.TurnFailed) else None
     if not (state.chain.waits or failure) or (failure and failure.code == "INTERRUPTED"):
         return state
-    return _spoke(state, {meter.model or "", meter.step_began_on or meter.model or ""}, word.at, failure)
+    others = (meter.step_began_on, (selection := pending.selection(state)) and selection.model)
+    return _spoke(state, {meter.model or "", *filter(None, others)}, word.at, failure)
 
 
 @FOLDS.on(i.BriefFailed)

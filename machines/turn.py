@@ -135,7 +135,8 @@ def _ended(turn: Turn, ended: i.TurnEnded) -> Turn:
     if ended.outcome == "completed":
         ending = "completed"
     elif ended.outcome == "cancelled":
-        ending = "failed" if isinstance(turn, Cancelling) and not ended.by_person else "stopped"
+        stalled = isinstance(turn, Cancelling) and not ended.by_person
+        ending = "failed" if stalled and turn.ending != "stopped" else "stopped"
     elif isinstance(turn, Holding):
         ending = "held" if turn.purpose in ("handoff", "stop", "loop") and turn.ending != "stopped" else turn.ending
     else:  # nobody was left waiting by a wake-up that the host refused in a session that was over

@@ -7,7 +7,7 @@ from machines.chain import Arrival
 from machines.events import decisions as d
 from machines.events import inputs as i
 from machines.session.owed import owed
-from tests.machines.story import BACKUP, Story, only, policy, running
+from tests.machines.story import BACKUP, MAIN, Story, only, policy, running
 
 
 def with_task():
@@ -356,3 +356,22 @@ def test_a_relayed_message_that_the_host_would_not_move_comes_with_the_next_turn
     assert only(d.Stopped, story.tell(i.EffectFailed, effect=story.owed.id, reason="No")).reason == "send-failed"
     assert story.owed is None
     assert story.prompt().owed.sources == ("old",)
+
+
+def test_a_stop_stands_when_the_turn_that_a_job_began_in_our_absence_stalls():
+    story = running()
+    story.end("cancelled")
+    story.begin(late=True).tell(i.Rejoined, turn=2, turn_open=True)
+    story.wake()
+    only(d.StallFound, story.tell(i.Probed, effect=story.owed.id, quiet_s=600))
+    story.end("cancelled")
+    assert (story.state.halted, story.all(d.RetryPlanned)) == (True, [])
+
+
+def test_a_models_wait_stands_when_a_failure_may_be_that_of_the_fallback_being_selected():
+    story = running(policy(fallback_models=(BACKUP,), switch_after=1))
+    free_at = story.now + 60_000
+    story.fail(429, retry_after_s=60)
+    story.wake()
+    plan = only(d.RetryPlanned, story.prompt().fail(400))
+    assert plan.switch_to == MAIN and plan.due >= free_at
