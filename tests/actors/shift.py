@@ -6,6 +6,7 @@ from contextlib import asynccontextmanager
 import anyio
 
 from tests.simulation.rig import Rig
+from tests.simulation.session import PROJECT
 from watchkeeper.demo.script import Reply
 
 
@@ -28,7 +29,7 @@ class Shift(Rig):
 
     def begin(self, *replies):
         """A person opens a session and gives it a task."""
-        session = self.dsh.create("/work").id
+        session = self.dsh.create(PROJECT).id
         self.scripts[session] += replies
         self.dsh.say(session, "Task")
         return session

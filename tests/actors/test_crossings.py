@@ -10,7 +10,7 @@ from machines.events import inputs as i
 from tests.actors.shift import on_shift, slow_down
 from tests.machines.story import HOUR, policy
 from tests.simulation.dsh import Refusal
-from tests.simulation.session import BACKUP, MAIN, TEXT_ONLY, text_of
+from tests.simulation.session import BACKUP, MAIN, PROJECT, TEXT_ONLY, text_of
 from watchkeeper.demo.script import Reply, bash
 
 pytestmark = pytest.mark.trio
@@ -55,7 +55,7 @@ async def test_a_note_that_a_dying_step_had_claimed_is_read_before_one_that_stil
 
 async def handed_off_and_left(shift, *, successor_has):
     """The old session and its successor, with the supervisor down."""
-    old = shift.dsh.create("/work").id if successor_has == "a task to come" else shift.begin(FULL)
+    old = shift.dsh.create(PROJECT).id if successor_has == "a task to come" else shift.begin(FULL)
     set_inbox = shift.plugin.op_setInbox
 
     def not_for_the_successor(**arguments):
@@ -135,7 +135,7 @@ async def test_a_stop_while_we_are_down_cancels_the_retry(autojump_clock, tmp_pa
 @pytest.mark.parametrize("known", [True, False])
 async def test_a_turn_that_began_and_died_while_we_were_away_is_reported(autojump_clock, tmp_path, known, set_back_s):
     async with on_shift(tmp_path) as shift:
-        session = shift.begin() if known else shift.dsh.create("/work").id
+        session = shift.begin() if known else shift.dsh.create(PROJECT).id
         await trio.sleep(600)
         await leave(shift)
         shift.agenda.jump(-set_back_s)
@@ -212,7 +212,7 @@ async def test_a_fallback_that_has_stated_a_wait_is_passed_over_until_then(autoj
 @pytest.mark.parametrize("known", [True, False])
 async def test_a_first_message_whose_turn_a_crash_took_is_answered(autojump_clock, tmp_path, known):
     async with on_shift(tmp_path) as shift:
-        session = await shift.supervisor.host().open_session("/work") if known else shift.dsh.create("/work").id
+        session = await shift.supervisor.host().open_session(PROJECT) if known else shift.dsh.create(PROJECT).id
         await shift.reaches(session, "idle" if known else None)
         await leave(shift)
         shift.dsh.say(session, "Task")

@@ -16,7 +16,7 @@ from machines.events import inputs as i
 from machines.events.system import HostJoined
 from machines.policy.settings import Alerts, Budget, Checks, Handoff, Policy, Recovery, Rule
 from tests.simulation.dsh import MODELS
-from tests.simulation.session import BACKUP, MAIN, TEXT_ONLY, is_ours
+from tests.simulation.session import BACKUP, MAIN, PROJECT, TEXT_ONLY, is_ours
 from watchkeeper.demo.script import Reply, ToolCall, bash
 
 _ERRORS = (
@@ -255,7 +255,7 @@ class Night:
 
     def open_session(self, _):
         if self.rig.dsh.up:
-            self.say(self.rig.dsh.create("/work").id)
+            self.say(self.rig.dsh.create(PROJECT).id)
 
     def say(self, session):
         if self.rig.dsh.up and not self.rig.dsh.sessions[session].archived:
@@ -305,7 +305,7 @@ class Night:
     async def _request(self, supervisor, session, kind, to_chain, fields):
         with suppress(CommandDeclined, StorageError, HostUnavailable):
             if session is None and supervisor.host_up:
-                session = await supervisor.host().open_session("/work")
+                session = await supervisor.host().open_session(PROJECT)
             if session and (kind is i.TaskGiven or supervisor.log.reader.session(session)):
                 command = kind(at=supervisor.now(), **fields)
                 self._note(kind.__name__, session, command)

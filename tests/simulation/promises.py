@@ -50,8 +50,17 @@ def no_message_is_left_waiting(morning):
             if state.phase == "handed-off":
                 if not _may_stay_behind(morning, message, keepers.get(name)):
                     yield f"{message['id']} is stuck in the handed-off {name}"
-            elif is_from_person(message) and message["id"] not in answered and not _may_wait(morning, name):
+            elif message["id"] not in answered and _is_owed_a_turn(morning, name, message):
                 yield f"{message['id']} waits in {name}, which is {state.phase}"
+
+
+def _is_owed_a_turn(morning, name, message):
+    """A stop in the session where it was written counts too."""
+    if not is_from_person(message) or _may_wait(morning, name):
+        return False
+    source = message["source"].get("movedFrom")
+    written = (act.tick for act in morning.night.acts if (act.kind, act.detail) == ("say", text_of(message)))
+    return not (source and morning.last_stop(source) > next(written))
 
 
 def _may_stay_behind(morning, message, keeper):
@@ -126,8 +135,8 @@ def notes_arrive_in_order(morning):
 
 def _stop_stands(morning, session, tick, stopped_in=None):
     """A step that ran while we were away has ended it, as it would have without us."""
-    stop = morning.last_stop(stopped_in or session, tick)
-    return stop > max(morning.last_wish(session, tick), morning.last_answer(session, tick))
+    answers = (morning.last_answer(each, tick) for each in (session, stopped_in or session))
+    return morning.last_stop(stopped_in or session, tick) > max(morning.last_wish(session, tick), *answers)
 
 
 def nothing_follows_a_stop(morning):
@@ -176,15 +185,17 @@ def nothing_follows_a_finish(morning):
     for woken in morning.rig.plugin.wakenings:
         turn = _last_turn(morning.kept(woken.session, woken.tick))
         is_unasked = turn and morning.last_wish(woken.session, woken.tick) < turn[0]["tick"]
-        is_unasked = is_unasked and not _check_failed(morning, woken, turn[0]["tick"])
+        is_unasked = is_unasked and not _check_gave_cause(morning, woken, turn[0]["tick"])
         is_unasked = is_unasked and not _lost_what_it_waited_for(morning, woken, turn[0]["tick"])
         if is_unasked and _completed(turn) and set(_purposes(woken)) <= {"resume", "note"}:
             yield f"{_purposes(woken)} woke {woken.session} after its turn had completed"
 
 
-def _check_failed(morning, woken, since):
-    entries = (each for each in morning.entries if each.session == woken.session and since < each.tick < woken.tick)
-    return any(isinstance(each.cause, i.Checked) and each.cause.run.exit_code != 0 for each in entries)
+def _check_gave_cause(morning, woken, since):
+    """It failed, or the person wrote a note while it ran, when the chain was not yet at its end."""
+    entries = [each for each in morning.entries if each.session == woken.session and since < each.tick < woken.tick]
+    failed = any(isinstance(each.cause, i.Checked) and each.cause.run.exit_code != 0 for each in entries)
+    return failed or any(isinstance(each.cause, i.NoteWritten) and each.decided(d.CheckCalledOff) for each in entries)
 
 
 def rounds_are_bounded(morning):

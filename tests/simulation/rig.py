@@ -92,8 +92,12 @@ class Rig:
         async with anyio.create_task_group() as tasks:
             rig = cls(directory, model, policy or Policy(), tasks)
             clock = SimpleNamespace(time_ns=lambda: rig.agenda.now() * 1_000_000)
-            no_files = mock.patch("watchkeeper.checks.runner.read_tree", lambda *_: Tree(digest=0))
-            with mock.patch("actors.clock.time", clock), no_files, rig.reader:
+            with (
+                mock.patch("actors.clock.time", clock),
+                mock.patch("watchkeeper.checks.runner.read_tree", lambda *_: Tree(digest=0)),
+                mock.patch("watchkeeper.briefs.draft.read_workspace", lambda *_: None),
+                rig.reader,
+            ):
                 tasks.start_soon(rig.agenda.run)
                 try:
                     yield rig

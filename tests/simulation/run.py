@@ -81,4 +81,4 @@ def story(night):
 
 
 def _short(event):
-    return encode_event(event).decode().replace('"', "").removeprefix("{type:")[:160]
+    return encode_event(event).decode().replace('"', "").removeprefix("{type:")[:240]

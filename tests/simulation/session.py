@@ -3,6 +3,7 @@
 from watchkeeper.hosts.dsh.events import PERSON_SOURCES
 
 MAIN, TEXT_ONLY, BACKUP = "deepseek-official/deepseek-flash", "deepseek-official/deepseek-v4-pro", "backup/backup-1"
+PROJECT = "/"  # it has to exist, and the rig sees to it that nothing reads it
 STEP, TURN = "next-step", "next-turn"
 SPLICED = "agent/inbox/spliced"
 BY_PERSON = {"kind": "aborted", "reason": {"kind": "user"}}

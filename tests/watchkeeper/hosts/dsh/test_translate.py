@@ -46,7 +46,7 @@ def test_a_title_that_a_model_wrote_loses_the_secrets_of_its_prompt():
 
 
 def entries(*events):
-    return read_history("s", "/work", numbered(*events)).entries
+    return read_history("s", "/project", numbered(*events)).entries
 
 
 @pytest.mark.parametrize(
@@ -143,7 +143,7 @@ def test_only_a_file_tool_that_worked_changed_a_file():
         *tool("str_replace_editor", {"command": "view", "path": "b"}, ""),
         ("tool/ptc-dispatch", {"subCallId": "c", "name": "edit", "arguments": {"file_path": "c"}, "content": []}),
     )
-    assert [entry.created + entry.changed for entry in (refused, viewed, nested)] == [(), (), ("/work/c",)]
+    assert [entry.created + entry.changed for entry in (refused, viewed, nested)] == [(), (), ("/project/c",)]
 
 
 KINDS = [
@@ -163,4 +163,4 @@ def test_events_of_any_shape_are_ignored_or_give_valid_observations(events):
     for observation in translate(*events):
         assert isinstance(observation, Observation)
         assert msgspec.json.decode(msgspec.json.encode(observation), type=type(observation)) == observation
-    assert read_history("s", "/work", numbered(*events)).session == "s"
+    assert read_history("s", "/project", numbered(*events)).session == "s"
