@@ -10,7 +10,7 @@ from tests.e2e.product import Product
 from tests.lab import until
 from watchkeeper.demo.model import Reply
 from watchkeeper.hosts.dsh import bundled
-from watchkeeper.hosts.dsh.profile import FORMER_PLUGIN, PLUGIN, Profile
+from watchkeeper.hosts.dsh.profile import PLUGIN, Profile
 
 pytestmark = pytest.mark.dsh
 
@@ -72,7 +72,9 @@ def test_a_row_from_before_the_plugin_moved_is_mended_even_under_a_running_dsh()
         lab.start_as_user()
         lab.stop()
         product.cli("plugin", "install")
-        profile.patch.write_text(profile.patch.read_text().replace(str(PLUGIN), str(FORMER_PLUGIN)))
+        profile.patch.write_text(
+            profile.patch.read_text().replace(str(PLUGIN), "/gone/watchkeeper/dsh/plugin/index.js")
+        )
         assert "watchkeeper plugin install --profile web" in product.cli("doctor", check=False).stdout
 
         lab.start_as_user()

@@ -1,8 +1,11 @@
-"""`plugin install` and `plugin remove`."""
+"""The `plugin` commands."""
+
+import os
 
 import click
 
 from watchkeeper.cli.output import host_option, print_said
+from watchkeeper.errors import UserError
 from watchkeeper.home import Home
 from watchkeeper.hosts import setup_of, written
 
@@ -48,6 +51,31 @@ def remove(host: str, profile: str | None) -> None:
       watchkeeper plugin remove
     """
     print_said(setup_of(host).remove(Home.locate(), _checked(host, profile)))
+
+
+@plugin.command()
+@_host_option
+def path(host: str) -> None:
+    """Print the plugin's directory, for a host that adds plugins with a command of its own.
+
+    \b
+    Example:
+      dsh plugin --profile web add "$(watchkeeper plugin path)"
+    """
+    if (package := setup_of(host).package) is None:
+        raise UserError(f"{written(host)} takes the plugin only from `watchkeeper plugin install --host {host}`.")
+    click.echo(os.fsencode(package))
+
+
+@plugin.command()
+def home() -> None:
+    """Print watchkeeper's home. A plugin that `dsh plugin add` has added asks this.
+
+    \b
+    Example:
+      ls "$(watchkeeper plugin home)"
+    """
+    click.echo(os.fsencode(Home.locate().root))
 
 
 def _checked(host: str, profile: str | None) -> str | None:

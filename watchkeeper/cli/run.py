@@ -74,8 +74,6 @@ def run(
     logging.basicConfig(handlers=[terminal])
     sys.setswitchinterval(SWITCH_INTERVAL_S)
     home, launcher = Home.locate(), None
-    for each in HOSTS:
-        print_said(setup_of(each).mend(home))
     if not attach:
         host = host or FIRST_HOST
         launcher = setup_of(host).launcher(home, Path.cwd(), command, arguments)
@@ -87,6 +85,8 @@ async def _run(home: Home, port: int | None, host: str | None, launcher: Launche
     try:
         async with open_service(home, port=port, host=host, workspace=Path.cwd() if launcher else None) as service:
             ours = True
+            for each in HOSTS:
+                print_said(setup_of(each).mend(home))
             show_dashboard(service)
             with anyio.CancelScope() as until_signal:
                 end_on_signals(service, until_signal)

@@ -68,6 +68,7 @@ class Setup(Protocol):
     """
 
     profiles: Sequence[str] = ()  # the places that `install` can choose among, the usual one first
+    package: Path | None = None  # the plugin, as the host's own command for adding one takes it
 
     @property
     def tested_version(self) -> str:

@@ -1,11 +1,13 @@
 """Which processes are a DSH."""
 
 import re
+from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
 
 import psutil
 
+from watchkeeper.home import Home
 from watchkeeper.hosts.dsh.profile import users_dsh_home
 from watchkeeper.hosts.processes import search
 
@@ -29,3 +31,12 @@ def using_home(dsh_home: Path) -> list[psutil.Process]:
         return Path(process.cwd(), users_dsh_home(process.environ())).resolve() == dsh_home
 
     return search(uses_it)
+
+
+def homes_asked_for(dsh_home: Path) -> list[Home]:
+    """What `watchkeeper plugin home` answers to each DSH that runs on this home."""
+    homes = []
+    for process in using_home(dsh_home):
+        with suppress(psutil.Error):
+            homes.append(Home.locate(process.environ()))
+    return homes

@@ -1,4 +1,8 @@
-"""Our plugin's row in the profile of a DSH that the user starts, and the plugins there that would fight it."""
+"""Our plugin in the profile of a DSH that the user starts, and the plugins there that would fight it.
+
+`plugin install` adds a row. `dsh plugin add` links the plugin's directory as a bundle, whose row has the same id. DSH
+loads only the last row of an id, and that is ours.
+"""
 
 import json
 import os
@@ -15,8 +19,7 @@ from watchkeeper.home import Home
 from watchkeeper.hosts.dsh.patch_file import Insertion, PatchFile, scalar
 
 PLUGIN = Path(__file__).with_name("plugin") / "index.js"
-FORMER_PLUGIN = Path(__file__).parents[2] / "dsh" / "plugin" / "index.js"  # as the rows of 0.1.0 name it
-INSTALLED_ROW_ID = "watchkeeper"
+PACKAGE_NAME = INSTALLED_ROW_ID = "watchkeeper"  # as in the plugin's package.json and cordis.patch.yml
 PROFILES = ("web", "desktop")
 
 _PATCH_NAME = "cordis.patch.yml"
@@ -59,14 +62,19 @@ class Rival(msgspec.Struct, frozen=True):
 
 class Profile:
     def __init__(self, dsh_home: Path, name: str = "web") -> None:
-        self.name = name
+        self.dsh_home, self.name = dsh_home, name
         self.directory = dsh_home / "profiles" / name
         self.patch = self.directory / _PATCH_NAME
         self._home_patch = dsh_home / _PATCH_NAME
+        self._link = self.directory / "node_modules" / PACKAGE_NAME
 
     def installed(self) -> Installed | None:
         ours = _our_row(PatchFile.read(self.patch))
         return Installed(Path(scalar(ours.row, "name")), Path(scalar(ours.row, "config", "home"))) if ours else None
+
+    def added(self) -> Path | None:
+        """The directory that `dsh plugin add` has DSH load the plugin from. It may be gone."""
+        return self._link.resolve() if PACKAGE_NAME in self._bundles() else None
 
     def install(self, home: Home) -> bool:
         """Add our row, or bring it up to date. Returns whether the file changed."""
@@ -81,13 +89,23 @@ class Profile:
         self._save(patch.with_entry(plugin_entry(INSTALLED_ROW_ID, home)))
         return True
 
-    def mend(self) -> bool:
-        """Have our row follow the plugin to where an upgrade has moved it. Returns whether the file changed."""
-        patch = PatchFile.read(self.patch)
-        ours = _our_row(patch)
-        if not ours or Path(scalar(ours.row, "name")) != FORMER_PLUGIN:
+    def mend(self, home: Home) -> bool:
+        """Have this home's row name this copy of the plugin. Returns whether the file changed."""
+        patch, installed = PatchFile.read(self.patch), self.installed()
+        if not (ours := _our_row(patch)) or not installed or installed.home != home.root or installed.serves(home):
             return False
         self._save(patch.with_text(ours.row, "name", str(PLUGIN)))
+        return True
+
+    def relink(self) -> bool:
+        """Have a link of `dsh plugin add` that leads nowhere lead to this copy. Returns whether it changed."""
+        if not self._link.is_symlink() or self._link.exists() or not self.added():
+            return False
+        try:
+            self._link.unlink()
+            self._link.symlink_to(PLUGIN.parent, target_is_directory=True)
+        except OSError as error:
+            raise UserError(f"Cannot link {self._link}: {error.strerror}.") from error
         return True
 
     def remove(self) -> bool:

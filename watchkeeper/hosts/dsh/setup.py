@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from watchkeeper.errors import UserError
 from watchkeeper.home import Home
-from watchkeeper.hosts.dsh.profile import PROFILES, users_dsh_home
+from watchkeeper.hosts.dsh.profile import PLUGIN, PROFILES, users_dsh_home
 from watchkeeper.hosts.setup import Launcher, Past, Said, Setup
 from watchkeeper.upkeep.health import Finding
 
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 class DshSetup(Setup):
     profiles = PROFILES
+    package = PLUGIN.parent
 
     @property
     def tested_version(self) -> str:

@@ -4,7 +4,6 @@ from pathlib import Path
 
 import pytest
 
-import watchkeeper
 from tests.lab import Lab, until
 from watchkeeper.errors import UserError
 from watchkeeper.home import Home
@@ -45,15 +44,14 @@ def test_install_is_idempotent_and_remove_gives_back_every_byte(profile, home, t
 
 
 @pytest.mark.parametrize("spelling", ["{}", "'{}'", '"{}"', ">-\n        {}"])
-def test_a_row_that_names_the_former_path_is_mended_and_all_else_stays(profile, spelling):
+def test_this_homes_row_follows_the_plugin_and_all_else_stays(profile, home, spelling):
     row = "- insert:\n    - id: watchkeeper\n      name: {}\n      config: {{home: /elsewhere}}  # mine\n"
-    former = Path(watchkeeper.__file__).with_name("dsh") / "plugin" / "index.js"
-    profile.patch.write_text(row.format(spelling.format(former)))
-    assert (profile.mend(), profile.mend()) == (True, False)
-    assert profile.patch.read_text() == row.format(json.dumps(str(profile_module.PLUGIN)))
+    former = row.format(spelling.format("/tool/lib/python3.10/site-packages/watchkeeper/dsh/plugin/index.js"))
+    profile.patch.write_text(former)
+    assert (profile.mend(home), profile.patch.read_text()) == (False, former)
 
-    profile.patch.write_text(other := row.format("/another/copy/watchkeeper/dsh/plugin/index.js"))
-    assert (profile.mend(), profile.patch.read_text()) == (False, other)
+    assert [profile.mend(Home(Path("/elsewhere"))) for _ in range(2)] == [True, False]
+    assert profile.patch.read_text() == row.format(json.dumps(str(profile_module.PLUGIN)))
 
 
 def test_a_file_that_install_made_is_removed_again(profile, home):

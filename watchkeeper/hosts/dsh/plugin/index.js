@@ -9,6 +9,7 @@ import { Feed } from './feed.js'
 import { Gate } from './gate.js'
 import { catalog, defaultGauge } from './gauge.js'
 import { history } from './history.js'
+import { askForHome } from './home.js'
 import { dropImages } from './images.js'
 import { keepOursInOrder } from './inbox.js'
 import { passOnWhatRuns } from './inheritance.js'
@@ -68,17 +69,16 @@ function asEffects(ops, feed) {
 }
 
 export function apply(ctx, config) {
-  if (typeof config?.home !== 'string')
-    throw new Error("watchkeeper: the plugin's row needs `config: {home: <watchkeeper's home>}`")
+  const home = config?.home ?? askForHome(ctx)
   const dsh = services(ctx)
   const keys = new Keys(dsh)
-  const link = new Link(config.home, '/plugin', (text) => keys.mask(text))
-  const retired = new Retired(config.home, ctx.logger)
-  const notices = new Notices(dsh, link, config.home)
+  const link = new Link(home, '/plugin', (text) => keys.mask(text))
+  const retired = new Retired(home, ctx.logger)
+  const notices = new Notices(dsh, link, home)
   const stops = new Stops(dsh, notices)
-  const spending = new Spending(dsh, link, retired, config.home, ctx.logger)
+  const spending = new Spending(dsh, link, retired, home, ctx.logger)
   const requests = new Requests(dsh, link, retired)
-  const feed = new Feed(dsh, link, retired, new Unwatched(config.home), spending, requests)
+  const feed = new Feed(dsh, link, retired, new Unwatched(home), spending, requests)
   const patience = new Patience(link)
   const gate = new Gate(dsh, patience, feed, retired, notices)
   const models = new ModelOps(dsh)
@@ -116,8 +116,8 @@ export function apply(ctx, config) {
     ctx.on(change, () => link.tell('catalog', {}))
   for (const change of KEY_CHANGES) ctx.on(change, () => void keys.read())
 
-  ctx.effect(() => ctx.webServer.register({ kind: 'prefix', path: PREFIX, handler: proxy(ctx, link, config.home) }))
-  ctx.effect(() => ctx.webServer.register({ kind: 'prefix', path: DOCK_PREFIX, handler: assets(ctx, config.home) }))
+  ctx.effect(() => ctx.webServer.register({ kind: 'prefix', path: PREFIX, handler: proxy(ctx, link, home) }))
+  ctx.effect(() => ctx.webServer.register({ kind: 'prefix', path: DOCK_PREFIX, handler: assets(ctx, home) }))
   ctx.inject(['commands'], (scope) => void scope.effect(() => scope.commands.register(notices.command)))
   ctx.inject(['systemPrompt'], (scope) => {
     scope.effect(() => scope.systemPrompt.section({ name: 'watchkeeper:steering', order: 700, text: STEERING }))
@@ -155,7 +155,7 @@ export function apply(ctx, config) {
         {
           ...sessionEffects,
           ...retirementOps(dsh, retired, notices),
-          setInbox: setInbox(dsh, config.home, retired, stops),
+          setInbox: setInbox(dsh, home, retired, stops),
           selectModel: models.selectModel,
           probe: progress.probe,
           answer: requests.answer,
