@@ -26,7 +26,7 @@ def commands(command=main, name="watchkeeper", parent=None):
     )
     yield context
     for child in command.list_commands(context) if isinstance(command, click.Group) else ():
-        yield from commands(command.get_command(context, child), child, context)
+        yield from commands(command.resolve_command(context, [child])[1], child, context)
 
 
 def _reference():

@@ -3,13 +3,13 @@
 from datetime import UTC, datetime
 from functools import lru_cache
 
-import genai_prices
-
 from machines.usage import Usage
 
 
 def listed_usd(provider: str, name: str, usage: Usage, at: int) -> float | None:
     """At the price of that time of day and that size of prompt. None for a model that the list lacks."""
+    import genai_prices  # slow to import, and reading a history does not need it
+
     counts = genai_prices.Usage(
         input_tokens=usage.prompt,
         cache_read_tokens=usage.cache_read,

@@ -27,13 +27,12 @@ _IS = (
 )
 _OF = r"[ `]{0,2}(?:(?:tokens?|in|for|from|of|the|your|text|tool) ){0,4}"
 # Whichever starts first takes the number, and uses up its label: "5 input tokens, 7 output tokens".
-_LABELLED = re.compile(
+_LABELLED = (
     rf"(?P<other>\b(?:code|status|error|id|index|position|line|column|port)\W{{1,5}}{_NUMBER}|^[45]\d\d\b(?![,.]\d))"
     rf"|(?P<limit>(?:{_LIMIT}){_IS}{_NUMBER}|{_NUMBER} (?:tokens? )?(?:limit|maximum|context)\b(?!{_IS}\d))"
     rf"|(?P<reply>(?:(?:{_REPLY})['\"`]?|(?<=\d) ?\+){_IS}{_NUMBER}|{_NUMBER}{_OF}(?:{_REPLY}))"
     rf"|(?P<input>(?:{_INPUT}){_IS}{_NUMBER}|{_NUMBER}{_OF}(?:{_INPUT})(?: tokens)?)"
-    rf"|(?P<size>(?:(?:{_INPUT})(?: tokens)? (?:and|plus|\+) (?:{_REPLY}){_IS}|(?<!^)){_NUMBER})",
-    re.ASCII,
+    rf"|(?P<size>(?:(?:{_INPUT})(?: tokens)? (?:and|plus|\+) (?:{_REPLY}){_IS}|(?<!^)){_NUMBER})"
 )
 
 
@@ -76,7 +75,7 @@ def _has(pattern: str, words: str) -> bool:
 def _numbers(words: str) -> dict[str | None, list[int]]:
     """Every number, under what its label says that it is."""
     found = defaultdict(list)
-    for labelled in _LABELLED.finditer(words):
+    for labelled in re.finditer(_LABELLED, words, re.ASCII):
         number = re.findall(_NUMBER, labelled[0], re.ASCII)[-1]
         found[labelled.lastgroup].append(int(number.replace(",", "").replace("k", "000")))
     return found

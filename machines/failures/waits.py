@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from functools import cache
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 JUST_PAST_S = 3600
 """A reset this recent means "try now". An older date says nothing, and an older time of day means tomorrow."""
@@ -158,6 +157,8 @@ def _possible_days(moment: re.Match[str], now: datetime) -> list[tuple[int, int,
 
 def _named_zone(moment: re.Match[str]) -> tzinfo | None:
     if moment["place"]:
+        from zoneinfo import ZoneInfo, ZoneInfoNotFoundError  # rare, and every command loads this module
+
         with suppress(ZoneInfoNotFoundError, OSError):  # OSError: the name of a region, such as America/Indiana
             return ZoneInfo(moment["place"])
     if moment["sign"]:

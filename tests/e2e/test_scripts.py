@@ -53,6 +53,7 @@ def test_wait_follows_a_retry_and_a_handoff_and_prints_the_last_answer_safely(pr
     first = ran.stderr.split()[0]
     assert "backing-off" in product.phases(first)
     [row] = product.rows("wait", first, "--timeout", "0s")
+    assert product.rows("wait", first, "--timeout", "999999999w")[0]["result"] == "done"
     assert (row["session"], row["result"], row["outcome"]) == (product.successor(first), "done", "finished")
     assert not stop(product, first)["stopped"] and waited(product, first)[0] == "done"
 

@@ -13,14 +13,15 @@ from machines.events.decisions import FailureJudged
 from tests.e2e import toy_host
 from tests.e2e.product import Product
 from tests.lab import until
-from watchkeeper.cli import main
+from watchkeeper.cli import COMMANDS, main
 from watchkeeper.demo.model import Reply
 from watchkeeper.hosts import HOSTS
 
 
 @contextmanager
 def with_toy():
-    cli("--help")  # loads every command now, or its help would keep the toy for later tests
+    for name in COMMANDS:
+        cli(name, "--help")  # loads it now, or its help would keep the toy for later tests
     with Product(start=False) as product, pytest.MonkeyPatch.context() as patch:
         product.program = [sys.executable, "-m", toy_host.__name__]
         product.lab.environ["PYTHONPATH"] = str(Path(__file__).parents[2])

@@ -5,13 +5,14 @@ import re
 import sys
 import time
 from collections.abc import Iterable, Mapping
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import AbstractContextManager, closing, nullcontext, suppress
+from http.client import HTTPConnection, HTTPException
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, urlencode
 
-import httpx2
+import msgspec
 import psutil
 
 from eventstore.errors import UnknownSession
@@ -21,6 +22,7 @@ from watchkeeper.home import Endpoint, Home
 from watchkeeper.hosts.processes import listens_on
 from watchkeeper.passes import Passes
 
+_JSON = "application/json"
 _CONNECT_S = 5
 _ANSWER_S = 60
 _APPEARS_WITHIN_S = 1
@@ -96,35 +98,37 @@ def call(
     *,
     content: Iterable[bytes] | None = None,
     params: Mapping[str, str] | None = None,
-    headers: Mapping[str, str] | None = None,
     timeout: float | None = _ANSWER_S,
 ) -> Any:
     """The decoded JSON answer. Raises `UserError` with the supervisor's own message, or `SupervisorDown`."""
     if (endpoint := _live_endpoint()) is None:
         raise _why_unreachable()
     try:
-        with _bearer(method, endpoint) as bearer:
-            response = httpx2.request(
-                method,
-                f"http://127.0.0.1:{endpoint.port}{path}",
-                json=body,
-                content=content,
-                params=params,
-                headers={"authorization": f"Bearer {bearer}", **(headers or {})},
-                timeout=httpx2.Timeout(timeout, connect=_CONNECT_S),
-                trust_env=False,
-                verify=False,  # plain HTTP on loopback; loading certificates would only cost time
-            )
-    except httpx2.ConnectError as error:
-        raise SupervisorDown from error
-    except httpx2.TransportError as error:
-        raise NoAnswer from error
+        target = f"{path}?{urlencode(params)}" if params else path
+        sent = content if body is None else msgspec.json.encode(body)
     except UnicodeEncodeError as error:
         raise UserError("The text is not valid UTF-8.") from error
-    if response.is_success:
-        return response.json()
-    is_ours = response.headers.get("content-type") == "application/json"
-    raise UserError(response.json()["error"] if is_ours else f"The supervisor answered HTTP {response.status_code}.")
+    # Any other HTTP library takes several times as long to import.
+    connection = HTTPConnection("127.0.0.1", endpoint.port, timeout=_CONNECT_S)
+    with _bearer(method, endpoint) as bearer, closing(connection):
+        try:
+            connection.connect()
+        except OSError as error:
+            raise SupervisorDown from error
+        connection.sock.settimeout(timeout)
+        headers = {"authorization": f"Bearer {bearer}", **({} if body is None else {"content-type": _JSON})}
+        try:
+            with suppress(ConnectionError):  # a refusal may come before all is sent
+                connection.request(method, target, sent, headers)
+            response = connection.getresponse()
+            answer = response.read()
+        except (ConnectionError, TimeoutError, HTTPException) as error:
+            raise NoAnswer from error
+    if response.status < 300:
+        return msgspec.json.decode(answer)
+    if response.getheader("content-type") == _JSON:
+        raise UserError(msgspec.json.decode(answer)["error"])
+    raise UserError(f"The supervisor answered HTTP {response.status}.")
 
 
 def is_connected(host: str) -> bool:

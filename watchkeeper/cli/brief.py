@@ -1,26 +1,14 @@
-"""`brief`: what a successor would be told."""
+"""`brief`: what a successor would be told. The supervisor or we may write it, and each way imports its own part."""
 
 import os
-from collections.abc import Sequence
 from pathlib import Path
 
 import click
-from msgspec.structs import replace
 
-from eventstore.reader import IMPORTED
-from machines.chain import Chain
-from machines.state import NO_POLICY, Meter, State
-from watchkeeper.briefs.assembly.brief import predecessor_in
-from watchkeeper.briefs.assembly.budget import budget_for
-from watchkeeper.briefs.draft import Draft, preview_order, workspace_of
 from watchkeeper.cli.output import json_option, open_reader, print_json, safe, supervisor_runs
 from watchkeeper.cli.sources import complete_target, names_a_file
-from watchkeeper.config import load_config
-from watchkeeper.errors import UserError
 from watchkeeper.home import Home
-from watchkeeper.hosts import FIRST_HOST, HOSTS, setup_of, written
-from watchkeeper.hosts.setup import Past
-from watchkeeper.privacy.known_secrets import known_in
+from watchkeeper.hosts import FIRST_HOST
 
 
 @click.command()
@@ -37,60 +25,26 @@ def brief(target: str, as_json: bool) -> None:
       watchkeeper brief 3f2a
       watchkeeper brief session.v4.jsonl.zstd
     """
-    home = Home.locate()
     is_log = names_a_file(target) or target.endswith((".zstd", ".zip")) or (os.sep in target and Path(target).exists())
-    text = _of_log(Path(target), home) if is_log else _of_session(target, home)
+    text = _of_log(Path(target)) if is_log else _of_session(target)
     print_json({"brief": text}) if as_json else click.echo(safe(text, keep_lines=True))
 
 
-def _of_session(name: str, home: Home) -> str:
+def _of_log(path: Path) -> str:
+    from watchkeeper.cli.offline_brief import of_log
+
+    return of_log(path, Home.locate())
+
+
+def _of_session(name: str) -> str:
     reader = open_reader()
     state = reader.state(reader.resolve(name))
     assert state
-    host = state.host or FIRST_HOST
     if supervisor_runs() and not state.imported:
-        from watchkeeper.cli import api  # slow to import, and a log does not need it
+        from watchkeeper.cli import api
 
-        if api.is_connected(host):
+        if api.is_connected(state.host or FIRST_HOST):
             return str(api.call("GET", f"{api.session_path(state.session)}/brief")["brief"])
-    sessions = [session.removesuffix(IMPORTED) for session in (*state.chain.earlier, state.session)]
-    if not (pasts := setup_of(host).pasts_of(home, sessions)):
-        raise UserError(f"{written(host)} is not connected, and only it can read the history of {state.session}.")
-    if state.imported:
-        return _of_pasts(pasts, home)
-    return _text(state, pasts, home, home.transcripts)
+    from watchkeeper.cli.offline_brief import of_session
 
-
-def _of_log(path: Path, home: Home) -> str:
-    for host in HOSTS:
-        if pasts := setup_of(host).pasts_in(path):
-            return _of_pasts(pasts, home)
-    raise UserError(f"{path} is no session log.")
-
-
-def _of_pasts(pasts: Sequence[Past], home: Home) -> str:
-    *earlier, last = (past.history.session for past in pasts)
-    lost = filter(None, [predecessor_in(pasts[0].history.brief)])
-    state = State(
-        session=last,
-        chain=Chain(earlier=(*lost, *earlier)),
-        in_force=replace(NO_POLICY, policy=load_config(home.config, os.environ).policy),
-        meter=Meter(model=pasts[-1].model, capacity=pasts[-1].capacity),
-    )
-    return _text(state, pasts, home, None)
-
-
-def _text(state: State, pasts: Sequence[Past], home: Home, transcripts: Path | None) -> str:
-    if cut := pasts[-1].cut:
-        click.echo(f"The log is read as far as it goes: {cut}.", err=True)
-    histories = [past.history for past in pasts]
-    capacity = state.meter.capacity if state.meter.capacity.window else pasts[-1].capacity
-    return Draft(
-        state,
-        preview_order(state),
-        histories,
-        workspace_of(histories, home),
-        budget=budget_for(state.policy.handoff, state.meter.model, capacity, state.meter.fixed_tokens),
-        known=known_in(home, state.root),
-        transcripts=transcripts,
-    ).text()
+    return of_session(state, Home.locate())

@@ -17,6 +17,7 @@ from watchkeeper.explain.status import Need
 EXIT_CODES = {"done": 0, "unfinished": 3, "needs-you": 4, "cancelled": 5, "timeout": 124}
 
 _BACK_WITHIN_S = 300
+_NEVER_S = 10**9  # a socket cannot time much more
 _ANSWER_S = 30  # past the timeout, for the supervisor to fetch the last answer
 
 timeout_option = click.option(
@@ -70,7 +71,7 @@ def _ending(session: str, deadline: float) -> dict[str, Any]:
     while True:
         left_s = max(0, deadline - time.monotonic())
         try:
-            if math.isinf(left_s):
+            if left_s > _NEVER_S:
                 return dict(api.call("GET", path, timeout=None))
             params = {"timeout_ms": str(math.ceil(left_s * 1000))}
             return dict(api.call("GET", path, params=params, timeout=left_s + _ANSWER_S))

@@ -8,7 +8,6 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Any, NoReturn
 
-import anyio
 from msgspec import Meta, Struct, field, structs
 
 from eventstore.errors import Phrase
@@ -125,6 +124,8 @@ async def watch_config(
     A reading counts once it has stayed the same for a few polls, because editors save in steps: they empty the file or
     move it away first. A file that is mended is reported even if it is back to what it was.
     """
+    import anyio  # the commands that only read the file do without it
+
     reported: Config | str | None = current
     previous, polls = None, 0
 

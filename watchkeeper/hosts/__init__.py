@@ -21,7 +21,10 @@ HOSTS = {
     "opencode": Listed("opencode", "watchkeeper.hosts.opencode.setup"),
     "codex": Listed("Codex", "watchkeeper.hosts.codex.setup", "/resume {session}"),
 }
-HOSTS_COMMANDS = {"import": "watchkeeper.hosts.dsh.import_command:import_"}  # those that only one host has
+# Those that only one host has.
+HOSTS_COMMANDS = {
+    "import": ("watchkeeper.hosts.dsh.import_command:import_", "Show what watchkeeper would have done in DSH's logs.")
+}
 FIRST_HOST = next(iter(HOSTS))  # meant when none is named, as in sessions from before there were several
 
 

@@ -115,13 +115,48 @@ def test_escapes_in_session_text_are_shown_as_text(log, words):
     assert not {"\x07", "\x9b", "\u202e"} & set(output)
 
 
-def test_status_loads_nothing_heavy(log):
-    script = (
-        "import sys; from watchkeeper.cli import main; main(['status'], standalone_mode=False); print(*sys.modules)"
-    )
-    loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
-    assert "watchkeeper.explain.status" in loaded
-    assert not {"transitions", "sqlite_utils", "rich", "anyio", "filelock"} & set(loaded)
+OUR_PACKAGES = ("actors", "eventstore", "machines", "watchkeeper")
+
+
+def imported_by(*lines):
+    """The modules of a fresh process that has run these commands."""
+    script = """
+import sys
+before = set(sys.modules)
+from watchkeeper.cli import main
+for line in sys.argv[1:]:
+    main(line.split(), standalone_mode=False)
+print(*set(sys.modules) - before, file=sys.stderr)
+"""
+    done = subprocess.run([sys.executable, "-c", script, *lines], capture_output=True, text=True, check=True)
+    return set(done.stderr.splitlines()[-1].split())
+
+
+def packages(modules):
+    names = {name.partition(".")[0] for name in modules} - sys.stdlib_module_names
+    return {name for name in names if not name.startswith("_")}
+
+
+def test_the_list_of_commands_loads_none_of_them():
+    loaded = imported_by("--help")
+    assert packages(loaded) == {"click", "watchkeeper", "eventstore"}
+    assert not [name for name in loaded if name.startswith("watchkeeper.cli.")]
+
+
+def test_commands_load_little_more_than_status(log):
+    """Most of a command's time goes in imports. A new one is held to this unless it is named here."""
+    heavy = {"run", "demo", "doctor", "import", "replay", "rules", "backup", "forget"}
+    status = imported_by("status")
+    assert packages(status) - {"psutil", "typing_extensions"} == {"click", "msgspec", *OUR_PACKAGES}
+    assert not {"asyncio", "http.client", "zoneinfo", "machines.session.table"} & status
+    others = imported_by("report", "log", *(f"{name} --help" for name in COMMANDS.keys() - heavy)) - status
+    assert packages(others) <= {"click", "psutil", *OUR_PACKAGES}
+    assert not {"asyncio", "importlib.metadata", "urllib.request", "watchkeeper.briefs.draft"} & others
+
+
+def test_the_collector_is_on_while_a_command_runs(home):
+    script = "import atexit, gc; atexit.register(lambda: print(gc.isenabled())); import watchkeeper.__main__"
+    assert subprocess.check_output([sys.executable, "-c", script, "status", "--json"], text=True) == "True\n"
 
 
 @pytest.mark.parametrize(
