@@ -94,9 +94,13 @@ class Chain:
                 used_tokens=self._tokens,
                 window_tokens=WINDOW,
                 compaction_point=COMPACTION_POINT,
+                latest_compaction=800_000,
+                output_cap=256_000,
+                fixed_tokens=8412,
                 model=_MODEL,
                 day=Day(date="2027-01-02", usd=1.234567891),
                 by_person=step == 1,
+                digest=self._random.getrandbits(16) if step > 1 else None,
             )
         )
         usage = Usage(model=_MODEL, input=700, cache_read=self._tokens - 700, output=180, listed_usd=self._tokens / 2e8)
