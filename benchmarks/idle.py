@@ -80,7 +80,7 @@ def _measure(directory):
 
 
 def _private(memory):
-    """Without the pages of the log that are mapped, which are the system's file cache."""
+    """Without the pages of the files that are mapped, which are the system's file cache."""
     return memory.rss - getattr(memory, "shared", 0)
 
 

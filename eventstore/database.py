@@ -86,7 +86,6 @@ class ReadOnlyDatabase:
                     self._current = info.get("projections") == projections.VERSION and names >= projections.NAMES
                     self._last_of_format_1 = info.get("last_of_format_1", 1 << 62)
                     connection.create_function("casefold", 1, str.casefold)  # SQLite's lower() knows only ASCII
-                    connection.execute("PRAGMA mmap_size = 2000000000")
                     self._connection = connection
         finally:
             if self._connection is None:

@@ -1,23 +1,22 @@
 """A chain's events as one self-contained JSON Lines file: a header, then one event a line."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+import sqlite3
+import weakref
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
 
 import msgspec
-from msgspec import Struct
+from msgspec import Raw, Struct
 
-from eventstore import format_1
+from eventstore import format_1, schema
 from eventstore.errors import StorageError
 from eventstore.lines import TooLarge, json_line, numbered_lines
-from eventstore.reader import Reader, Record
-from machines.events.codec import KINDS, decode_event
+from eventstore.reader import Reader
+from eventstore.records import NO_END, Record, Records
+from machines.events.codec import KINDS, decode_event, encode_event, kind_of
 from machines.events.decisions import Decision
 from machines.events.system import SystemEvent
-from machines.session.evolve import fold
 from machines.state import State
-from machines.vocabulary import Event
 
 FORMAT = "watchkeeper-recording"
 VERSION = 2
@@ -44,63 +43,58 @@ class _Line(Struct, kw_only=True, omit_defaults=True):
     session: str
     at: int
     cause: int | None = None
-    event: Any
+    event: Raw
 
 
-class Recording:
-    """Answers the questions that replay and audit put to a `Reader`."""
+class _Kind(Struct):
+    type: str
+
+
+class Recording(Records):
+    """Answers what replay and audit ask of a `Reader`. SQLite keeps it in memory, and in a nameless file if large."""
 
     def __init__(self, records: Iterable[Record], *, redacted: bool = False) -> None:
-        self.all = list(records)
+        super().__init__(Path("the recording's temporary copy"))
         self.redacted = redacted
-        self.sessions = list(dict.fromkeys(record.session for record in self.all))
+        self._connection = connection = sqlite3.connect("")
+        weakref.finalize(self, connection.close)
+        rows = ((*record[:4], kind_of(record.event), encode_event(record.event)) for record in records)
+        try:
+            for statement in schema.EVENTS_TABLE:
+                connection.execute(statement)
+            connection.executemany("INSERT INTO events VALUES (?, ?, ?, ?, ?, ?)", rows)
+        except sqlite3.Error as error:
+            raise schema.explain(error, self.path, "write") from error
+        self.sessions = [name for (name,) in self.query("SELECT session FROM events GROUP BY 1 ORDER BY min(id)")]
 
-    def records(
-        self,
-        session: str | Sequence[str] | None = None,
-        *,
-        after: int | None = None,
-        before: int | None = None,
-        kinds: Iterable[type[Event]] | None = None,
-        limit: int | None = None,
-        newest_first: bool = False,
-    ) -> Iterator[Record]:
-        streams = {session} if isinstance(session, str) else set(self.sessions if session is None else session)
-        wanted = Event if kinds is None else tuple(kinds)
-        chosen = (
-            record
-            for record in (reversed(self.all) if newest_first else self.all)
-            if record.session in streams
-            and record.id > (after or 0)
-            and (before is None or record.id < before)
-            and isinstance(record.event, wanted)
-        )
-        return islice(chosen, limit)
-
-    def record(self, event_id: int) -> Record | None:
-        return next(self.records(after=event_id - 1, before=event_id + 1), None)
+    def last_id(self) -> int:
+        return int(self.query("SELECT coalesce(max(id), 0) FROM events")[0][0])
 
     def chain(self, session: str) -> list[str]:
         return self.sessions
 
     def state(self, session: str) -> State:
-        return fold(State(session=session), (record.event for record in self.records(session)))
-
-    def lines(self) -> Iterator[bytes]:
-        yield json_line(_Header(FORMAT, VERSION, self.redacted, len(self.all)))
-        for record in self.all:
-            yield json_line(_Line(**record._asdict()))
+        return self.rebuild(session)
 
 
 # Where events are read from.
 Source = Reader | Recording
 
 
+def recording_lines(records: Iterable[Record], events: int, *, redacted: bool) -> Iterator[bytes]:
+    """`events` is how many records there are."""
+    yield json_line(_Header(FORMAT, VERSION, redacted, events))
+    for event_id, session, at, cause, event in records:
+        yield json_line(_Line(id=event_id, session=session, at=at, cause=cause, event=Raw(encode_event(event))))
+
+
 def read_recording(path: Path) -> Recording:
     """Raises `BadRecording`."""
     try:
         with path.open(encoding="utf-8-sig") as file:
-            return _parse(numbered_lines(file, longest=LONGEST_LINE, most=LONGEST_FILE))
+            lines = numbered_lines(file, longest=LONGEST_LINE, most=LONGEST_FILE)
+            header = _header(*next(lines, (1, "")))
+            return Recording(_records(lines, header), redacted=header.redacted)
     except UnicodeDecodeError:
         raise BadRecording(
             f"{path} is not UTF-8 text. Save a recording as UTF-8; unpack one that is compressed; "
@@ -112,24 +106,24 @@ def read_recording(path: Path) -> Recording:
         raise BadRecording(f"{path}: {error}.") from error
 
 
-def _parse(lines: Iterator[tuple[int, str]]) -> Recording:
-    header = _header(*next(lines, (1, "")))
-    records: list[Record] = []
+def _records(lines: Iterator[tuple[int, str]], header: _Header) -> Iterator[Record]:
+    record, held = None, 0
     for number, line in lines:
         try:
-            records.append(_record(line, records[-1] if records else None, header.version))
+            record = _record(line, record, header.version)
         except msgspec.DecodeError as error:
             raise ValueError(f"line {number} is damaged: {error}") from error
         except RecursionError:
             raise ValueError(f"line {number} is nested too deeply") from None
         except ValueError as error:
             raise ValueError(f"line {number} {error}") from error
-    if len(records) != header.events or not records:
+        held += 1
+        yield record
+    if held != header.events or not held:
         raise ValueError(
-            f"it holds {len(records):,} events and its first line announces {header.events:,}. "
+            f"it holds {held:,} events and its first line announces {header.events:,}. "
             "It was cut short or edited; export it again"
         )
-    return Recording(records, redacted=header.redacted)
 
 
 def _header(number: int, line: str) -> _Header:
@@ -155,13 +149,12 @@ def _header(number: int, line: str) -> _Header:
 
 def _record(text: str, previous: Record | None, version: int) -> Record:
     line = msgspec.json.decode(text, type=_Line)
-    kind = line.event.get("type") if isinstance(line.event, dict) else None
-    if isinstance(kind, str) and kind not in KINDS and version > 1:
+    if version > 1 and (kind := msgspec.json.decode(line.event, type=_Kind).type) not in KINDS:
         raise ValueError(f"has an event of an unknown kind, {kind[:80]!r}. A newer watchkeeper may read it")
-    event = (decode_event if version > 1 else format_1.decode)(msgspec.json.encode(line.event))
+    event = (decode_event if version > 1 else format_1.decode)(bytes(line.event))
     if line.id <= (previous.id if previous else 0):
         raise ValueError(f"is out of order: ids must rise, and it has {line.id}")
-    if not 0 <= line.at <= _LAST_TIME or isinstance(event, SystemEvent):
+    if line.id >= NO_END or not 0 <= line.at <= _LAST_TIME or isinstance(event, SystemEvent):
         raise ValueError("is not an event that a session can have")
     answers = (previous.cause or previous.id) if previous and previous.session == line.session else 0
     if line.cause != (answers if isinstance(event, Decision) else None) or line.cause == 0:

@@ -18,7 +18,7 @@ from machines.vocabulary import Event
 Fact = TypeVar("Fact", bound=SystemEvent)
 
 _PAGE = 2000
-_NO_END = 1 << 62
+NO_END = 1 << 62
 
 
 class Record(NamedTuple):
@@ -39,7 +39,7 @@ class Records(ReadOnlyDatabase):
         return int(rows[0][0]) if rows else 0
 
     def record(self, event_id: int) -> Record | None:
-        return next(self.records(after=event_id - 1, before=event_id + 1), None) if 0 < event_id < _NO_END else None
+        return next(self.records(after=event_id - 1, before=event_id + 1), None) if 0 < event_id < NO_END else None
 
     def last_system(self, kind: type[Fact]) -> Fact | None:
         record = next(self.records(SYSTEM, kinds=[kind], limit=1, newest_first=True), None)
@@ -63,9 +63,9 @@ class Records(ReadOnlyDatabase):
         if streams == [] or names == []:
             return
         source, terms, values = _selection(streams, names)
-        after, before = after or 0, _NO_END if before is None else before
+        after, before = after or 0, NO_END if before is None else before
         if since is not None or until is not None:
-            period = (-_NO_END if since is None else since, _NO_END if until is None else until)
+            period = (-NO_END if since is None else since, NO_END if until is None else until)
             first, last = self.ids_during(*period)
             after, before = max(after, first - 1), min(before, last + 1)
             terms, values = f"{terms} AND at BETWEEN ? AND ?", [*values, *period]
@@ -73,7 +73,7 @@ class Records(ReadOnlyDatabase):
             f"SELECT id, session, at, cause, CAST(body AS BLOB) FROM {source} WHERE id > ? AND id < ?{terms}"
             f" ORDER BY id {'DESC' if newest_first else ''} LIMIT ?"
         )
-        left = _NO_END if limit is None else limit
+        left = NO_END if limit is None else limit
         while left > 0:
             rows = self.query(sql, (after, before, *values, min(left, _PAGE)))
             for event_id, stream, at, cause, body in rows:

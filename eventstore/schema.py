@@ -13,7 +13,7 @@ FORMAT = 2
 STEPS = frozenset({StepAsked, StepFinished})
 NOT_A_STEP = "kind NOT IN ('step.asked', 'step.finished')"
 
-_VERSION_1 = (
+EVENTS_TABLE = (
     """CREATE TABLE events (
     id INTEGER PRIMARY KEY,
     session TEXT NOT NULL,
@@ -24,6 +24,9 @@ _VERSION_1 = (
 )""",
     "CREATE INDEX events_by_session ON events (session)",
     f"CREATE INDEX events_by_kind ON events (kind) WHERE {NOT_A_STEP}",
+)
+_VERSION_1 = (
+    *EVENTS_TABLE,
     "CREATE TRIGGER events_are_final BEFORE UPDATE ON events BEGIN SELECT raise(ABORT, 'events are append-only'); END",
     "CREATE TRIGGER events_stay BEFORE DELETE ON events BEGIN SELECT raise(ABORT, 'events are append-only'); END",
     "CREATE TABLE log_info (name TEXT PRIMARY KEY, value NOT NULL)",

@@ -4,6 +4,7 @@ import sqlite3
 from contextlib import closing
 
 from eventstore.log import Commit
+from eventstore.recording import Recording
 from machines.events import inputs as i
 from machines.events.system import SYSTEM
 from machines.failures.classes import Failure
@@ -12,6 +13,7 @@ from machines.session.decide import DECIDER_VERSION, take_step
 from machines.session.owed import owed
 from machines.state import State
 from machines.vocabulary import Capacity, Carried
+from watchkeeper.privacy.export import Export
 
 START = 1_780_000_000_000
 MODEL = "acme/large"
@@ -19,6 +21,11 @@ MODEL = "acme/large"
 
 def tell(log, event):
     return log.append([Commit(event, (), State(session=SYSTEM))])
+
+
+def exported(source, session, **options):
+    export = Export(source, session, **options)
+    return Recording(export.records(), redacted=export.redacted)
 
 
 class Story:

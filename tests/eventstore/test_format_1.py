@@ -26,8 +26,7 @@ from machines.session.decide import DECIDER_VERSION, take_step
 from machines.session.owed import owed, wake_time
 from machines.state import State
 from tests.eventstore.freeze import FORMATS
-from tests.eventstore.stories import Story, a_night
-from watchkeeper.privacy.scrubbing import export
+from tests.eventstore.stories import Story, a_night, exported
 
 RENAMED = {"messages.sent": "inbox.set", "message.withdrawn": "inbox.set", "withdraw.requested": "inbox.declared"}
 ADDED_SINCE = {
@@ -128,7 +127,9 @@ def test_finished_chains_are_settled_so_an_upgrade_wakes_none(tmp_path):
 def test_the_check_finds_changes_and_no_divergence(path):
     def results(reader):
         names = [row.session for row in reader.sessions()]
-        return {check(source, name).result for name in names for source in (reader, export(reader, name, redact=True))}
+        return {
+            check(source, name).result for name in names for source in (reader, exported(reader, name, redact=True))
+        }
 
     with Reader(path) as reader:
         assert results(reader) - {"same"} == {"changed"}
@@ -140,8 +141,8 @@ def test_the_check_finds_changes_and_no_divergence(path):
 def test_a_recording_opens_whole_and_has_changed(file):
     recording = read_recording(file)
     lines = [json.loads(line) for line in file.read_text(encoding="utf-8").splitlines()[1:]]
-    assert [record.id for record in recording.all] == [line["id"] for line in lines]
-    for line, record in zip(lines, recording.all, strict=True):
+    assert [record.id for record in recording.records()] == [line["id"] for line in lines]
+    for line, record in zip(lines, recording.records(), strict=True):
         if line["event"]["type"] not in RENAMED:
             assert leaves(line["event"]) - leaves(json.loads(encode_event(record.event))) <= {
                 line["event"].get("successor") if isinstance(record.event, d.HandoffRequested) else None,

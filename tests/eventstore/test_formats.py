@@ -31,5 +31,5 @@ def test_a_database_of_every_format_opens_rebuilds_and_takes_events(tmp_path, ve
 @pytest.mark.parametrize("path", sorted(FORMATS.glob("recordings-*/*.jsonl")), ids=lambda path: path.stem)
 def test_a_recording_of_every_format_is_explained(path):
     recording = read_recording(path)
-    for record in recording.all:
+    for record in recording.records():
         assert explain(recording, record.session, record.id).sections

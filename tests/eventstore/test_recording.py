@@ -8,7 +8,7 @@ import pytest
 from msgspec import inspect
 
 from eventstore import recording as recordings
-from eventstore.log import Log
+from eventstore.log import Log, StorageError
 from eventstore.recording import BadRecording, read_recording
 from eventstore.replay.check import check
 from machines.events import inputs as i
@@ -19,7 +19,8 @@ from machines.policy.rules import with_matches
 from machines.policy.settings import Policy, Recovery, Rule
 from machines.vocabulary import Attachment, Reason
 from tests.eventstore.stories import Story
-from watchkeeper.privacy.scrubbing import Scrubber, export
+from watchkeeper.privacy.export import Export
+from watchkeeper.privacy.scrubbing import Scrubber
 
 MARKER = "Private-Words"
 KEY = "sk-" + "a1B2" * 8
@@ -90,14 +91,14 @@ def reader(tmp_path):
         yield log.reader
 
 
-def saved(path, recording):
-    path.write_bytes(b"".join(recording.lines()))
+def saved(path, export):
+    path.write_bytes(b"".join(export.parts()))
     return path
 
 
 @pytest.mark.parametrize("redact", [False, True])
 def test_an_export_hides_what_it_should_and_still_checks(reader, tmp_path, redact):
-    path = saved(tmp_path / "chain.jsonl", export(reader, "s", redact=redact))
+    path = saved(tmp_path / "chain.jsonl", Export(reader, "s", redact=redact))
     text, recording = path.read_text().casefold(), read_recording(path)
     assert "alert.postponed" in text
     assert KEY.casefold() not in text
@@ -109,9 +110,22 @@ def test_empty_text_stays_empty():
     assert Scrubber(redact=True)(i.SessionSeen(at=1, title="Mine")) == i.SessionSeen(at=1, title="[redacted]")
 
 
-def test_a_redacted_recording_stays_marked_when_it_is_exported_again(reader):
-    redacted = export(reader, "s", redact=True)
-    assert list(export(redacted, "s").lines()) == list(redacted.lines())
+def test_a_redacted_recording_stays_marked_when_it_is_exported_again(reader, tmp_path):
+    path = saved(tmp_path / "chain.jsonl", Export(reader, "s", redact=True))
+    assert b"".join(Export(read_recording(path), "s").parts()) == path.read_bytes()
+
+
+def test_an_export_ends_where_the_chain_stood_and_fails_if_that_is_forgotten(tmp_path):
+    with Log(tmp_path / "log.db") as log:
+        story = Story.begin(log, "s").turn()
+        export, last_id = Export(log.reader, "s"), log.reader.last_id()
+        story.step().hand_off()
+        assert read_recording(saved(tmp_path / "chain.jsonl", export)).last_id() == last_id
+        chain = log.reader.chain("s")
+        list(log.forgetting.prepare(chain))
+        log.forgetting.commit(log.reader.last_id(), ())
+        with pytest.raises(StorageError, match="forgotten"):
+            list(export.parts())
 
 
 @pytest.mark.parametrize(
@@ -125,10 +139,10 @@ def test_a_redacted_recording_stays_marked_when_it_is_exported_again(reader):
     ],
 )
 def test_a_file_as_editors_save_it_reads_the_same(reader, tmp_path, resave):
-    recording = export(reader, "s")
+    recording = Export(reader, "s")
     path = saved(tmp_path / "chain.jsonl", recording)
     path.write_bytes(resave(path.read_bytes()))
-    assert read_recording(path).all == recording.all
+    assert list(read_recording(path).records()) == list(recording.records())
 
 
 @pytest.mark.parametrize(
@@ -142,14 +156,15 @@ def test_a_file_as_editors_save_it_reads_the_same(reader, tmp_path, resave):
         (lambda lines: [*lines[:3], *lines[2:]], "line 4 is out of order"),
         (lambda lines: [*lines[:3], *lines[4:]], "line 4 does not follow the input"),
         (lambda lines: lines[:-1], "cut short"),
+        (lambda lines: [lines[0], lines[1].replace(b'"id":1', b'"id":1' + b"0" * 19)], "line 2 is not an event"),
         (lambda lines: [lines[0], b'{"event":' + b"[" * 100_000], "line 2 is nested too deeply"),
         (lambda lines: [b"".join(lines).decode().encode("utf-16")], "not UTF-8"),
         (lambda lines: [json.dumps(json.loads(lines[0]), indent=2).encode()], "one JSON object a line"),
     ],
 )
 def test_a_spoilt_file_gets_a_message_with_the_place(reader, tmp_path, spoil, message):
-    path = tmp_path / "chain.jsonl"
-    path.write_bytes(b"".join(spoil(list(export(reader, "s").lines()))))
+    path = saved(tmp_path / "chain.jsonl", Export(reader, "s"))
+    path.write_bytes(b"".join(spoil(path.read_bytes().splitlines(keepends=True))))
     with pytest.raises(BadRecording, match=f"chain.jsonl.*{message}"):
         read_recording(path)
 
@@ -158,4 +173,4 @@ def test_a_spoilt_file_gets_a_message_with_the_place(reader, tmp_path, spoil, me
 def test_limits_are_stated(reader, tmp_path, monkeypatch, limit, message):
     monkeypatch.setattr(recordings, limit, 1000)
     with pytest.raises(BadRecording, match=f"{message}.* 1,000 characters"):
-        read_recording(saved(tmp_path / "chain.jsonl", export(reader, "s")))
+        read_recording(saved(tmp_path / "chain.jsonl", Export(reader, "s")))

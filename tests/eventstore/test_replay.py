@@ -7,6 +7,7 @@ import pytest
 from msgspec.structs import replace
 
 from eventstore.log import Commit, Log
+from eventstore.recording import Recording
 from eventstore.replay import check as checking
 from eventstore.replay.check import check
 from eventstore.replay.steps import state_at, timeline
@@ -18,8 +19,7 @@ from machines.session.decide import DECIDER_VERSION
 from machines.session.evolve import evolve
 from machines.session.step import Step
 from machines.vocabulary import Capacity
-from tests.eventstore.stories import Story
-from watchkeeper.privacy.scrubbing import export
+from tests.eventstore.stories import Story, exported
 
 
 @pytest.fixture
@@ -106,11 +106,10 @@ def test_a_projection_that_disagrees_with_the_events_is_found(log, damage, about
 
 def test_a_successor_that_inherited_something_else_is_found(log):
     Story.begin(log, "s").turn().hand_off()
-    recording = export(log.reader, "s")
-    recording.all = [
+    recording = Recording(
         each._replace(event=replace(each.event, brief="Another")) if isinstance(each.event, i.Inherited) else each
-        for each in recording.all
-    ]
+        for each in log.reader.records()
+    )
     assert check(recording, "s").difference.about == "inheritance"
 
 
@@ -151,7 +150,7 @@ def test_a_probe_that_nobody_made_cannot_be_told(log):
 
 def test_a_phrase_is_looked_for_again_unless_the_text_is_gone(log):
     outage(log)
-    redacted = export(log.reader, "s", redact=True)
+    redacted = exported(log.reader, "s", redact=True)
 
     def stopping(phrase, when="server"):
         return Policy(recovery=Recovery(rules=(Rule(when=when, message=phrase, action="stop"),)))

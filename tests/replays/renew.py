@@ -20,15 +20,15 @@ from machines.session.decide import DECIDER_VERSION, take_step
 from machines.state import State
 from tests.replays import REPLAYS
 from watchkeeper.explain.activity import sentence
-from watchkeeper.privacy.scrubbing import export
+from watchkeeper.privacy.export import Export
 
 _DRAWN_ID = re.compile(r"wk-[0-9a-f]{16}|session-[0-9a-f-]{36}")
 
 
 def renewed(recording):
     """The new recording, and the first input at which something else is done, if there is one."""
-    states, bequests, new_ids, records, numbers, parted = {}, {}, {}, [], count(recording.all[0].id), None
-    for old in steps_in(recording.all):
+    states, bequests, new_ids, records, numbers, parted = {}, {}, {}, [], count(next(recording.records()).id), None
+    for old in steps_in(recording.records()):
         session = new_ids.get(old.records[0].session, old.records[0].session)
         cause = decode_event(_DRAWN_ID.sub(lambda found: new_ids.get(found[0], found[0]), _json(old.cause)))
         if isinstance(cause, PolicyAdopted):
@@ -48,7 +48,7 @@ def renewed(recording):
         first = next(numbers)
         records.append(Record(first, session, cause.at, None, cause))
         records += [Record(next(numbers), session, cause.at, first, decision) for decision in step.decisions]
-    return export(Recording(records, redacted=recording.redacted), records[0].session), parted
+    return Recording(records, redacted=recording.redacted), parted
 
 
 def _json(event):
@@ -77,7 +77,7 @@ def main():
         if all(check(recording, session).result == "same" for session in recording.sessions):
             continue
         new, parted = renewed(recording)
-        path.write_bytes(b"".join(new.lines()))
+        path.write_bytes(b"".join(Export(new, new.sessions[0]).parts()))
         print(f"Renewed {path.name}")
         if parted:
             print(f"  Something else is done at input {parted.id}: {sentence(parted.cause)}")

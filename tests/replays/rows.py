@@ -28,7 +28,7 @@ NAMES = dict([*_names(table), *_names(notes)])
 
 def rows_in(recording):
     states = {}
-    for recorded in steps_in(recording.all):
+    for recorded in steps_in(recording.records()):
         session = recorded.records[0].session
         step = take_step(states.get(session) or State(session=session), recorded.cause)
         states[session] = step.state

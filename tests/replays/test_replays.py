@@ -16,11 +16,11 @@ from machines.policy import rules
 from machines.policy.settings import DEFAULT_RULES, Policy
 from machines.session.actions import handoff
 from machines.vocabulary import Capacity
+from tests.eventstore.stories import exported
 from tests.replays import REPLAYS, record
 from tests.replays.renew import renewed
 from tests.replays.rows import NAMES, rows_in
 from watchkeeper.explain.why import explain
-from watchkeeper.privacy.scrubbing import export
 
 FILES = sorted(REPLAYS.glob("*.jsonl"))
 each_file = pytest.mark.parametrize("path", FILES, ids=lambda path: path.stem)
@@ -99,14 +99,15 @@ def test_the_same_decisions_come_out(path):
 @each_file
 def test_they_still_come_out_without_the_text(path):
     recording = read_recording(path)
-    assert passes(export(recording, recording.sessions[0], redact=True))
+    assert passes(exported(recording, recording.sessions[0], redact=True))
 
 
 @each_file
 def test_every_event_can_be_explained_from_evidence_in_the_file(path):
     recording = read_recording(path)
-    ids = {record.id for record in recording.all}
-    for session, event in [*((each, None) for each in recording.sessions), *((r.session, r.id) for r in recording.all)]:
+    ids = {record.id for record in recording.records()}
+    events = [(record.session, record.id) for record in recording.records()]
+    for session, event in [*((each, None) for each in recording.sessions), *events]:
         explanation = explain(recording, session, event)
         sentences = [explanation.headline, *(each for section in explanation.sections for each in section.sentences)]
         assert len(sentences) > 1

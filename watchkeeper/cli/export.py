@@ -10,7 +10,7 @@ from watchkeeper.cli.sources import complete_target, open_target
 from watchkeeper.errors import UserError
 from watchkeeper.explain.phrases import count
 from watchkeeper.home import Home
-from watchkeeper.privacy import scrubbing
+from watchkeeper.privacy.export import Export
 from watchkeeper.privacy.known_secrets import known_in
 
 
@@ -27,23 +27,22 @@ def export(target: str, output: str, redact: bool) -> None:
       watchkeeper export incident.jsonl --redact -o for-the-bug-report.jsonl
     """
     source, sessions = open_target(target)
-    exported = scrubbing.export(
-        source, sessions[0], redact=redact, known=known_in(Home.locate(), source.chain(sessions[0])[0])
-    )
+    exported = Export(source, sessions[0], redact=redact, known=known_in(Home.locate(), source.chain(sessions[0])[0]))
     if output == "-":
-        for line in exported.lines():
-            click.echo(line, nl=False)
+        for part in exported.parts():
+            click.echo(part, nl=False)
         return
     path, home = Path(output).resolve(), Home.locate()
     if path in (home.log_db, home.config):
         raise UserError(f"{output} is watchkeeper's own file. Name another.")
     try:
         if path.exists() and not path.is_file():  # a pipe or a device must not be replaced
-            Path(output).write_bytes(b"".join(exported.lines()))
+            with Path(output).open("wb") as file:
+                file.writelines(exported.parts())
         else:
-            replace_file(path, b"".join(exported.lines()))
+            replace_file(path, exported.parts())
     except OSError as error:
         raise UserError(f"Cannot write {output}: {error.strerror}.") from error
-    what = f"{count(len(exported.all), 'event')} of {count(len(exported.sessions), 'session')}"
+    what = f"{count(exported.events, 'event')} of {count(len(exported.sessions), 'session')}"
     holds = "no conversation text" if exported.redacted else "titles, notes, briefs and errors; --redact removes them"
     click.echo(safe(f"Wrote {what} to {output}. It holds {holds}."), err=True)

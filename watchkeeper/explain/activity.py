@@ -94,7 +94,7 @@ class Entry(Struct, frozen=True):
 
 
 class Narrator:
-    """Tells of records from any streams, each with the name of its own host."""
+    """Tells of records from any streams, each with the name of its own host. Take a new one for later events."""
 
     def __init__(self, source: Source, say: Say = ENGLISH) -> None:
         self._source = source
@@ -102,7 +102,7 @@ class Narrator:
         self._hosts: dict[str, str] = {}
 
     def say_of(self, session: str) -> Say:
-        if not self._hosts.get(session) and (state := self._source.state(session)):
+        if session not in self._hosts and (state := self._source.state(session)):
             self._hosts[session] = state.host
         return self._say.of(self._hosts.get(session, ""))
 

@@ -2,25 +2,22 @@
 
 import re
 from collections.abc import Callable, Sequence
-from functools import cache, partial
+from functools import cache
 from typing import Any, get_args, get_type_hints
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from actors.privacy import Anything
-from eventstore.recording import REDACTED, Recording, Source
-from machines.chain import Loop
-from machines.events.inputs import SessionSeen, StepAsked, TurnEnded, TurnFailed
+from eventstore.recording import REDACTED
 from machines.failures.classes import Failure
 from machines.policy.settings import Recovery, Rule
-from machines.vocabulary import EXCERPT, Attachment, Event, Text
-from machines.work import Work
+from machines.vocabulary import EXCERPT, Attachment, Text
 from watchkeeper.privacy.masking import Known, mask
 
 # An editor may have trimmed the space after the mark.
 _EXCERPTS = re.compile(rf"(?:^{re.escape(EXCERPT.rstrip())}(?: .*|\r?)$\n?)+", re.MULTILINE)
-_LEFT_OUT = "[excerpt left out]\n"
+LEFT_OUT = "[excerpt left out]"
 
 
 def is_excerpt(text: str) -> bool:
@@ -46,8 +43,11 @@ def rewritten(
             case dict():
                 return {key: walk(item, is_text) for key, item in part.items()}
             case Struct():
-                fields = {name: walk(getattr(part, name), text) for name, text in _fields(type(part))}
-                return replace(part, **fields | others(part))
+                fields = others(part)
+                for name, text in _fields(type(part)):
+                    if name not in fields and (value := getattr(part, name)):
+                        fields[name] = walk(value, text)
+                return replace(part, **fields) if fields else part
         return part
 
     result: Anything = walk(value, is_text)
@@ -57,13 +57,8 @@ def rewritten(
 @cache
 def has_text(kind: type[Struct]) -> bool:
     """Whether it can hold `Text`, however deep."""
-
-    def reaches_text(hint: object) -> bool:
-        if isinstance(hint, type) and issubclass(hint, Struct):
-            return has_text(hint)
-        return hint == Text or any(map(reaches_text, get_args(hint)))
-
-    return any(map(reaches_text, _hints(kind).values()))
+    hints = _hints(kind).values()
+    return any(_holds(hint, lambda part: has_text(part) if _is_struct(part) else _is_text(part)) for hint in hints)
 
 
 class Scrubber:
@@ -92,7 +87,7 @@ class Scrubber:
         return {}
 
     def _text(self, text: str) -> str:
-        return REDACTED if self._redact and text else mask(_EXCERPTS.sub(_LEFT_OUT, text), *self._known)
+        return REDACTED if self._redact and text else mask(_EXCERPTS.sub(f"{LEFT_OUT}\n", text), *self._known)
 
     def _phrase(self, phrase: str) -> str:
         """`decide` compares a rule's phrase with those that a failure matched, so both get the same stand-in."""
@@ -101,48 +96,25 @@ class Scrubber:
         return self._stand_ins.get(phrase.casefold(), phrase)
 
 
-def export(source: Source, session: str, *, redact: bool = False, known: Sequence[Known] = ()) -> Recording:
-    """The session's whole chain, with its secrets masked. `redact` removes all conversation text."""
-    redact = redact or (isinstance(source, Recording) and source.redacted)
-    scrub = Scrubber(redact=redact, known=known)
-    records = source.records(source.chain(session))
-    renumber = partial(rewritten, change=str, others=partial(_digests_numbered, {}))
-    scrubbed = (record._replace(event=renumber(scrub(_without_answer(record.event)))) for record in records)
-    return Recording(scrubbed, redacted=redact)
-
-
-def _without_answer(event: Event) -> Event:
-    """Like an excerpt, it is the conversation itself."""
-    if isinstance(event, SessionSeen | TurnEnded | TurnFailed) and event.answer:
-        return replace(event, answer=_LEFT_OUT.strip())
-    return event
-
-
-def _digests_numbered(numbers: dict[int, int], value: Struct) -> dict[str, Any]:
-    """A digest would confirm a guess at a call or its result. `decide` asks only which of them are equal."""
-
-    def number(digest: int) -> int:
-        return numbers.setdefault(digest, len(numbers))
-
-    match value:
-        case StepAsked(digest=int(digest)):
-            return {"digest": number(digest)}
-        case Loop(recent=recent):
-            return {"recent": tuple(map(number, recent))}
-        case Work(stuck_on=stuck_on):
-            return {"stuck_on": tuple(map(number, stuck_on))}
-    return {}
-
-
 def _hints(kind: type[Struct]) -> dict[str, Any]:
     return get_type_hints(kind, include_extras=True)
 
 
 @cache
 def _fields(kind: type[Struct]) -> list[tuple[str, bool]]:
+    """Those that can lead to text, and whether their own strings are text."""
     hints = _hints(kind)
-    return [(name, _holds_text(hints[name])) for name in kind.__struct_fields__]
+    fields = ((name, _holds(hints[name], _is_text)) for name in kind.__struct_fields__)
+    return [(name, is_text) for name, is_text in fields if is_text or _holds(hints[name], _is_struct)]
 
 
-def _holds_text(hint: object) -> bool:
-    return hint == Text or any(map(_holds_text, get_args(hint)))
+def _holds(hint: object, wanted: Callable[[Any], bool]) -> bool:
+    return wanted(hint) or any(_holds(part, wanted) for part in get_args(hint))
+
+
+def _is_text(hint: object) -> bool:
+    return hint == Text
+
+
+def _is_struct(hint: object) -> bool:
+    return isinstance(hint, type) and issubclass(hint, Struct)

@@ -1,7 +1,7 @@
 """What every page is made with: the visitor's language and address, a reader of its own, and the templates."""
 
 import re
-from collections.abc import Awaitable, Callable, Collection, Iterable
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterable, Iterator
 from datetime import datetime
 from typing import Any
 from urllib.parse import quote, urlencode
@@ -122,6 +122,16 @@ class Page:
     def render(self, template: str, status: int = 200, /, **values: Any) -> Response:
         html = TEMPLATES.get_template(template).render(page=self, t=self.say, tell=self.narrator.sentence, **values)
         return HTMLResponse(html, status)
+
+    async def streamed(self, parts: Iterator[bytes]) -> AsyncIterator[bytes]:
+        """A body that is read from the log as the visitor takes it. One who is slow holds no thread meanwhile."""
+
+        def next_part() -> bytes:
+            with self.reader:
+                return next(parts, b"")
+
+        while part := await anyio.to_thread.run_sync(next_part, limiter=_limiter.get()):
+            yield part
 
 
 def _short_amount(number: float) -> str:

@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from starlette.responses import Response
+from starlette.responses import Response, StreamingResponse
 
 from eventstore.errors import UnknownSession
 from eventstore.reader import Record
@@ -15,7 +15,7 @@ from watchkeeper.explain.activity import ACTIVITY_KINDS
 from watchkeeper.explain.notes import notes_of
 from watchkeeper.explain.status import Status, status_of
 from watchkeeper.explain.why import explain
-from watchkeeper.privacy import scrubbing
+from watchkeeper.privacy.export import Export
 from watchkeeper.privacy.known_secrets import known_in
 from watchkeeper.web.dashboard.chart import Chart
 from watchkeeper.web.dashboard.page import Page
@@ -70,8 +70,8 @@ def export(page: Page) -> Response:
     session, redact = page.reader.resolve(page.named["session"]), bool(page.number("redact"))
     name = re.sub(r"[^A-Za-z0-9-]", "_", session) + ("-redacted" if redact else "")
     known = known_in(page.home, page.reader.chain(session)[0])
-    return Response(
-        b"".join(scrubbing.export(page.reader, session, redact=redact, known=known).lines()),
+    return StreamingResponse(
+        page.streamed(Export(page.reader, session, redact=redact, known=known).parts()),
         media_type="application/x-ndjson",
         headers={"content-disposition": f'attachment; filename="{name}.jsonl"'},
     )
