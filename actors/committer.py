@@ -6,6 +6,7 @@ would a writer thread.
 
 import logging
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import NoReturn
 
 import anyio
@@ -76,13 +77,20 @@ class Committer:
         self._wanted.set()
         return letter
 
-    async def ask(self, actor: SessionActor, message: Input, *, keep: bool = False) -> Step:
-        """Wait until the input is on disk. Cancelling does not take it back."""
+    async def ask(
+        self, actor: SessionActor, message: Input, *, keep: bool = False, unless: Callable[[Step], bool] | None = None
+    ) -> Step:
+        """Wait until the input is on disk, `unless` its step needs no wait. Cancelling does not take it back."""
         if len(actor.mailbox) >= MAILBOX_SIZE:
             if self.storage_error and not keep:
                 raise self.storage_error
             await self.room_in(actor)
         letter = self.post(actor, message, keep=keep)
+        if unless and not self.storage_error:
+            with suppress(Exception):  # the commit meets it too, and restarts the actor
+                if unless(step := actor.foresee(self.in_force)):
+                    letter.keep = True  # it is a fact now
+                    return step
         while not letter.done:
             await self._tried.wait()
         if letter.error:
@@ -174,7 +182,7 @@ class Committer:
         draft = drafts.setdefault(actor, _Draft(actor.state))
         for letter in actor.mailbox:
             try:
-                steps = list(actor.decide(draft.state, letter.message, self.in_force))
+                steps = actor.steps_of(letter, draft.state, self.in_force)
                 inherited = self._inheritance(steps[-1], drafts) if steps and steps[-1].bequest else []
             except Exception as error:
                 draft.crash = error

@@ -10,7 +10,7 @@ from machines.policy.settings import Policy
 from machines.vocabulary import Abilities, Capacity, Model
 
 # "uncompacted": go on, and do not compact before this step. Only for a question that gave a `latest_compaction`.
-# "unchecked": go on, but the log may know nothing of this turn.
+# "unchecked": go on, but the log may know nothing of this turn yet.
 Verdict = Literal["go", "hold", "uncompacted", "unchecked"]
 
 
@@ -63,6 +63,7 @@ class Watcher(Protocol):
     async def gate(self, session: str, question: StepAsked | SubagentAsked) -> Verdict:
         """What becomes of the step. Call it after `observe` has had all that came before the step. Never raises.
 
+        A step that simply goes on is answered before the question is on disk, and any other after.
         A held step keeps its messages in the inbox, disarms the goal and ends the turn as "blocked". The steps that the
         host refuses by itself, in a retired session, are asked here too.
         """

@@ -39,11 +39,12 @@ class ActorCrashed(Exception):
 class Letter:
     """An input on its way to the log. With no input, it only brings the session's policy up to date."""
 
-    __slots__ = ("crashes", "done", "error", "keep", "message", "step")
+    __slots__ = ("crashes", "done", "error", "foreseen", "keep", "message", "step")
 
     def __init__(self, message: i.Input | None, *, keep: bool) -> None:
         self.message = message
         self.keep = keep  # a fact, which waits out a failed write; a request is refused instead
+        self.foreseen: list[Step] | None = None
         self.step: Step | None = None
         self.error: Exception | None = None
         self.done = False
@@ -109,6 +110,20 @@ class SessionActor:
             message = replace(message, windows=windows_of(self.host, in_force.policy))
         if message:
             yield take_step(state, message)
+
+    def foresee(self, in_force: i.PolicyAdopted) -> Step:
+        """Decide the mail ahead of its commit. Returns the step of the last letter, which must have an input."""
+        state = self.state
+        for letter in self.mailbox:
+            letter.foreseen = steps = self.steps_of(letter, state, in_force)
+            state = steps[-1].state if steps else state
+        return steps[-1]
+
+    def steps_of(self, letter: Letter, state: State, in_force: i.PolicyAdopted) -> list[Step]:
+        """Those that were foreseen stand, since the host may have acted on them."""
+        if letter.foreseen and letter.foreseen[0].before is state:
+            return letter.foreseen
+        return list(self.decide(state, letter.message, in_force))
 
     def act(self) -> None:
         """Start on what the committed state owes."""

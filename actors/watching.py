@@ -18,6 +18,8 @@ from machines.events import inputs as i
 from machines.events import system
 from machines.events.decisions import SubagentHeld
 from machines.policy.handoff_point import puts_off_compaction
+from machines.session.owed import owed
+from machines.session.step import Step
 from machines.turn import Holding
 
 logger = logging.getLogger(__name__)
@@ -95,18 +97,15 @@ class HostWatcher:
     async def gate(self, session: str, question: i.StepAsked | i.SubagentAsked) -> Verdict:
         try:
             question = replace(question, day=self._day.reading(self._committer.in_force.policy.prices))
-            step = await self._committer.ask(self._committer.actor(session), question)
+            actor = self._committer.actor(session)
+            verdict = _verdict(await self._committer.ask(actor, question, unless=_simply_goes_on))
         except StorageError:
             self._storage_alarm.steps_let_through += 1
             return "unchecked"
         except Exception:  # it has been reported where it happened, and the gate fails open
             return "unchecked"
-        if isinstance(question, i.SubagentAsked):
-            return "hold" if any(isinstance(decision, SubagentHeld) for decision in step.decisions) else "go"
-        state = step.state
-        if isinstance(state.turn, Holding) and (state.turn.number, state.turn.step) == (question.turn, question.step):
-            return "hold"
-        return "uncompacted" if puts_off_compaction(state) else "go"
+        log_lacks_turn = isinstance(question, i.StepAsked) and question.turn != actor.state.turn.number
+        return "unchecked" if verdict == "go" and log_lacks_turn else verdict
 
     async def before_tools(self, session: str, at: int) -> None:
         if self.actor(session):
@@ -135,3 +134,17 @@ class HostWatcher:
 
     def missed(self, since: int, steps: int) -> None:
         self._committer.record(system.GateMissed(at=self._committer.now(), since=since, steps=steps))
+
+
+def _simply_goes_on(step: Step) -> bool:
+    """Then a crash before the commit is like one before the question, which would have let the step run too."""
+    return not step.decisions and not owed(step.state) and _verdict(step) == "go"
+
+
+def _verdict(step: Step) -> Verdict:
+    question, turn = step.cause, step.state.turn
+    if not isinstance(question, i.StepAsked):
+        return "hold" if any(isinstance(decision, SubagentHeld) for decision in step.decisions) else "go"
+    if isinstance(turn, Holding) and (turn.number, turn.step) == (question.turn, question.step):
+        return "hold"
+    return "uncompacted" if puts_off_compaction(step.state) else "go"

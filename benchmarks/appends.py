@@ -93,6 +93,7 @@ async def _session(supervisor, chain, meter):
         sent = time.perf_counter()
         if type(message) is StepAsked:
             await supervisor.watchers[InstantHost.name].gate(session, message)
+            await supervisor.caught_up(session)  # the gate answers before the commit
         elif isinstance(message, Outcome):  # the supervisor's worker posts it
             await supervisor.until(lambda: not owed(supervisor.state(session)))
         else:

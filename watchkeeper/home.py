@@ -23,6 +23,7 @@ class Home:
         self.baselines = self.root / "baselines"
         self.scratch = self.root / "scratch"
         self.spending = self.root / "spending"  # the plugin's
+        self.unwatched = self.root / "unwatched"  # the plugin's
         self.journals = self.root / "journals"  # an adapter's, by session
         self.endpoint = self.root / "endpoint.json"
         self.passes = self.root / "passes"

@@ -46,6 +46,46 @@ class TestMailbox:
             assert [int(seen.title) for seen in shift.logged(i.SessionSeen, "busy")] == list(range(MAILBOX_SIZE + 50))
 
 
+class TestTheGate:
+    def answers_among_commits(self, shift):
+        """Fills with the gate's answers and the commits of its questions, as they happen."""
+        order = []
+
+        def at_boundary(name, cargo):
+            if name == "frame-leaves" and "re" in cargo:
+                order.append(cargo["value"])
+            elif name == "after-commit" and any(isinstance(commit.cause, i.StepAsked) for commit in cargo):
+                order.append("commit")
+
+        shift.at_boundary = at_boundary
+        shift.plugin.before_tools = lambda session: iter(())
+        return order
+
+    async def test_a_step_that_goes_on_is_answered_before_its_commit_and_a_hold_after(self, autojump_clock, tmp_path):
+        async with on_shift(tmp_path, policy(handoff={"max_tokens": 100_000})) as shift:
+            order = self.answers_among_commits(shift)
+            session = shift.begin(bash("sleep 1"), FULL)
+            await shift.reaches(session, "handed-off")
+            assert order[2:6] == [False, "commit", "commit", True]
+
+    async def test_an_early_answer_says_when_the_log_lacks_the_turn(self, autojump_clock, tmp_path):
+        async with on_shift(tmp_path) as shift:
+            watcher, at = shift.supervisor.watchers["dsh"], shift.agenda.now()
+            await watcher.observe("new", i.TurnStarted(at=at, turn=1))
+            assert await watcher.gate("new", i.StepAsked(at=at, turn=1, step=1)) == "unchecked"
+            await shift.supervisor.caught_up("new")
+            assert await watcher.gate("new", i.StepAsked(at=at, turn=1, step=2)) == "go"
+
+    async def test_a_note_that_is_still_in_the_mail_is_committed_before_the_answer(self, autojump_clock, tmp_path):
+        async with on_shift(tmp_path) as shift:
+            session = shift.begin(bash("sleep 30"))
+            await shift.until(lambda: shift.logged(i.StepFinished, session))
+            committer = shift.supervisor._committer
+            committer.post(committer.actor(session), note(shift))
+            await shift.supervisor.watchers["dsh"].gate(session, i.StepAsked(at=shift.agenda.now(), turn=1, step=2))
+            assert shift.logged(d.InboxDeclared, session)[-1].messages == ("wk-note",)
+
+
 class TestABugOfOurs:
     def break_on_failure(self, monkeypatch, session, times):
         left = iter(range(times))

@@ -101,6 +101,10 @@ class Plugin(Operations):
             event = event | {"data": event["data"] | {"running": self._left_running(session)}}
         self._batches.setdefault(session.id, []).append(event)
 
+    def op_stored(self, session, turn):
+        if self.dsh.sessions[session].turn == turn:
+            self._unwatched.discard(session)
+
     def tell_request(self, session, **ending):
         if not session.subagent:
             asked = session.waiting_on_person["asked"]

@@ -140,7 +140,8 @@ def _unwanted_files(reader: Reader, home: Home, leftovers: set[str], older_than_
 
     sessions = {row.session for row in reader.sessions()}
     for name in (quote(gone, safe="") for gone in leftovers - sessions):
-        yield from (home.spending / name, home.journals / name, *home.journals.glob(f"{name}.*"))
+        yield from (folder / name for folder in (home.spending, home.unwatched, home.journals))
+        yield from home.journals.glob(f"{name}.*")
     stems = {quote(session, safe=""): session for session in sessions | leftovers}
     for path in home.transcripts.glob("*"):
         is_draft, owner = path.name.startswith("."), _owner(path.name.removeprefix("."), stems)

@@ -207,8 +207,10 @@ def test_a_chain_takes_its_drafts_and_its_successors_files_along(home):
         end = finished_chain(log, home, "private", "xyzzy", [])
         for name in (".private.md.0a1b2c3d", f"{end.session}.changes", "unwatched.changes"):
             (home.transcripts / name).write_text("xyzzy")
+        home.unwatched.mkdir()
+        (home.unwatched / end.session).touch()
         forget(log, home, ["private"])
-    assert names(home.transcripts) == ["unwatched.changes"]
+    assert (names(home.transcripts), names(home.unwatched)) == (["unwatched.changes"], [])
 
 
 @pytest.mark.parametrize("words", [[], ["a", "--older-than", "1d"], ["--older-than", "30"]])

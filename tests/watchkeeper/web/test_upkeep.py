@@ -69,6 +69,7 @@ async def test_sessions_are_supervised_while_the_file_is_rewritten(home, supervi
         await supervisor.command(stirred, i.TurnStarted(at=2, turn=1))
         while reader.query("SELECT 1 FROM sqlite_master WHERE name = 'spare'"):
             await supervisor.watchers["dsh"].gate(stirred, i.StepAsked(at=3, turn=1, step=steps.total() + 1))
+            await supervisor.caught_up(stirred)
             steps["before" if reader.session("private") else "after"] += 1
     assert len(list(reader.records(stirred, kinds=[i.StepAsked]))) == steps.total()
     assert check(reader, stirred).result == "same"

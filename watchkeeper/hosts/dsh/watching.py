@@ -12,7 +12,7 @@ from anyio.abc import TaskGroup
 
 from actors.clock import now_ms
 from actors.host import HostError, HostUnavailable, Watcher
-from machines.events.inputs import Observation, StepAsked, SubagentAsked
+from machines.events.inputs import Observation, StepAsked, SubagentAsked, TurnEnded, TurnFailed
 from watchkeeper.hosts.dsh.catch_up import Past, catch_up, introduce_again
 from watchkeeper.hosts.dsh.events import SessionEvent
 from watchkeeper.hosts.dsh.gauge import Gauge
@@ -25,6 +25,7 @@ from watchkeeper.hosts.reporting import Lanes, report_missed
 log = logging.getLogger(__name__)
 
 _READS_AT_ONCE = 8
+_STORED_WITHIN_S = 2  # a full disk must not keep a connection from ending
 _ANSWERS = {"go": False, "hold": True, "uncompacted": "uncompacted", "unchecked": "unchecked"}
 
 
@@ -65,6 +66,7 @@ _Item = _Events | RequestNews | Call | tuple[int | None, _Step | _SubagentStep |
 
 class Watching:
     _lanes: Lanes[_Item]  # while it runs
+    _tasks: TaskGroup
 
     def __init__(self, link: Link, watcher: Watcher, refresh_catalog: Callable[[], Awaitable[object]]) -> None:
         self.link = link
@@ -80,12 +82,12 @@ class Watching:
         """Until the connection has ended and all that it said is reported."""
         try:
             async with anyio.create_task_group() as tasks:
-                self._lanes = Lanes(tasks, self._follow)
+                self._lanes, self._tasks = Lanes(tasks, self._follow), tasks
                 tasks.start_soon(self._unless_gone, self._join)
                 with self.link.incoming:
                     async for frame in self.link.incoming:
                         try:
-                            self._route(frame, tasks)
+                            self._route(frame)
                         except msgspec.ValidationError as error:
                             log.warning("Ignored a message from the plugin: %s", error)
                         except anyio.BrokenResourceError:  # we are being cancelled, and that lane went first
@@ -104,7 +106,7 @@ class Watching:
         finally:
             self._waiters.discard(reached)
 
-    def _route(self, frame: Frame | Mark, tasks: TaskGroup) -> None:
+    def _route(self, frame: Frame | Mark) -> None:
         if isinstance(frame, Mark):
             if frame.first_contact or frame.session in self._lanes.busy:
                 self._lanes.add(frame.session, frame.reached)
@@ -132,7 +134,7 @@ class Watching:
                 missed = msgspec.json.decode(frame.args, type=Missed)
                 self._watcher.missed(missed.since, missed.steps)
             case "catalog":
-                tasks.start_soon(self._unless_gone, self._refresh_catalog)
+                self._tasks.start_soon(self._unless_gone, self._refresh_catalog)
 
     async def _unless_gone(self, work: Callable[[], Awaitable[object]]) -> None:
         try:
@@ -215,6 +217,17 @@ class Watching:
     async def _report(self, session: str, observations: list[Observation]) -> None:
         for observation in observations:
             await self._watcher.observe(session, observation)
+            match observation:
+                case TurnEnded(outcome="completed"):
+                    pass
+                case TurnEnded(turn=turn) | TurnFailed(turn=turn):
+                    self._tasks.start_soon(self._unless_gone, partial(self._confirm, session, turn))
+
+    async def _confirm(self, session: str, turn: int) -> None:
+        """The plugin keeps an unfinished turn as news until it hears that the log has it."""
+        with anyio.move_on_after(_STORED_WITHIN_S):
+            await self._watcher.cursor(session, stored=True)
+            await self.link.call("stored", type(None), session=session, turn=turn)
 
 
 def _question(step: _Step) -> StepAsked:

@@ -156,6 +156,12 @@ export class Feed {
     if (this.#lanes.get(session.id).batch.push(kept) === 1) setImmediate(() => this.drain(session.id))
   }
 
+  /** The supervisor's log has that turn. */
+  stored({ session: id, turn }) {
+    const session = this.dsh.sessions.get(id)
+    if (session && lastTurn(this.dsh, session) === turn) this.unwatched.set(id, false)
+  }
+
   #running(id) {
     try {
       return running(this.dsh, id, this.retired.predecessors(id))

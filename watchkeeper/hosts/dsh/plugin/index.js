@@ -151,6 +151,7 @@ export function apply(ctx, config) {
       defaultGauge: () => defaultGauge(dsh),
       loaded: (args) => feed.loaded(args),
       read: (args) => feed.read(args),
+      stored: (args) => feed.stored(args),
       ...asEffects(
         {
           ...sessionEffects,
