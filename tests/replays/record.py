@@ -1,7 +1,9 @@
-"""Plays scenes on real hosts and saves each chain in replays/: `python -m tests.replays.record [PART_OF_A_NAME...]`."""
+"""Plays scenes and saves each chain in replays/: `python -m tests.replays.record [PART_OF_A_NAME...]`."""
 
 import sys
+import tempfile
 import traceback
+from pathlib import Path
 
 import tomlkit
 
@@ -10,6 +12,7 @@ from tests.labs import LABS
 from tests.opencode.lab import ASKS_BEFORE_TOUCH
 from tests.replays import (  # noqa: F401  they fill SCENES
     REPLAYS,
+    absence_scenes,
     answer_scenes,
     brake_scenes,
     check_scenes,
@@ -18,11 +21,27 @@ from tests.replays import (  # noqa: F401  they fill SCENES
     note_scenes,
     opencode_scenes,
     recovery_scenes,
+    simulated_scenes,
     start_scenes,
 )
+from tests.replays.simulated_stage import SIMULATED, perform
 from tests.replays.stage import SCENES, Stage
 
 _LAB_OPTIONS = {"opencode": {"config": ASKS_BEFORE_TOUCH}}
+
+
+def path_of(name):
+    return (REPLAYS / SIMULATED if SCENES[name][0] == SIMULATED else REPLAYS) / f"{name}.jsonl"
+
+
+def save(name, recording, root):
+    path_of(name).write_text(recording.replace(root.as_posix(), "/lab"), encoding="utf-8", newline="\n")
+
+
+def record_simulated(name):
+    _, play, config = SCENES[name]
+    with tempfile.TemporaryDirectory() as directory:
+        save(name, perform(play, config, Path(directory)), Path(directory))
 
 
 def record(product, name):
@@ -35,8 +54,7 @@ def record(product, name):
     except Exception as error:
         error.add_note(product.cli("replay", stage.first or "", "--chain", check=False).stdout + product.output)
         raise
-    recording = product.cli("export", stage.first).stdout.replace(product.lab.root.as_posix(), "/lab")
-    (REPLAYS / f"{name}.jsonl").write_text(recording, encoding="utf-8", newline="\n")
+    save(name, product.cli("export", stage.first).stdout, product.lab.root)
 
 
 def main(parts):
@@ -46,6 +64,10 @@ def main(parts):
     failed = []
     while left:
         host = SCENES[left[0]][0]
+        if host == SIMULATED:
+            print(left[0], flush=True)
+            record_simulated(left.pop(0))
+            continue
         with Product(lab=LABS[host](start=False, **_LAB_OPTIONS.get(host, {}))) as product:
             while left and SCENES[left[0]][0] == host:
                 name = left.pop(0)

@@ -324,6 +324,17 @@ def archived_session_blocks_a_turn_and_is_resumed(stage):
 
 
 @scene()
+def archived_session_refuses_a_resume_and_the_stop_says_why(stage):
+    stage.begin(BAD_KEY)
+    stage.rests()
+    stage.lab.call("workspace/archiveSession", request={"sessionId": stage.session})
+    for _ in range(2):  # the first is taken as the person's stop
+        stage.post("resume")
+        stage.rests()
+    assert "Unarchive" in stage.product.state(stage.session).stop.detail
+
+
+@scene()
 def resume_is_declined_while_everything_is_paused(stage):
     stage.product.cli("pause", "--all")
     stage.begin(OVERLOADED, DONE)

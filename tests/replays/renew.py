@@ -72,7 +72,7 @@ def _pair_ids(old_events, new_events, new_ids):
 
 
 def main():
-    for path in sorted(REPLAYS.glob("*.jsonl")):
+    for path in sorted(REPLAYS.rglob("*.jsonl")):
         recording = read_recording(path)
         if all(check(recording, session).result == "same" for session in recording.sessions):
             continue
@@ -81,7 +81,7 @@ def main():
         print(f"Renewed {path.name}")
         if parted:
             print(f"  Something else is done at input {parted.id}: {sentence(parted.cause)}")
-            print("  The later inputs answer the old behaviour; `make recordings` plays the scene again on DSH.")
+            print("  The later inputs answer the old behaviour; `make recordings` plays the scene again.")
 
 
 if __name__ == "__main__":

@@ -20,56 +20,17 @@ from tests.eventstore.stories import exported
 from tests.replays import REPLAYS, record
 from tests.replays.renew import renewed
 from tests.replays.rows import NAMES, rows_in
+from tests.replays.simulated_stage import SIMULATED, perform
 from watchkeeper.explain.why import explain
 
-FILES = sorted(REPLAYS.glob("*.jsonl"))
+FILES = sorted(REPLAYS.rglob("*.jsonl"))
 each_file = pytest.mark.parametrize("path", FILES, ids=lambda path: path.stem)
 
-# The rows that no recording takes, by the reason. The exploration in tests/machines takes every row.
+# The rows that only Codex takes.
 NOT_RECORDED = {
-    "it is for a host that cannot hold a step, or does not close a crashed turn in its own log": [
-        "ANY | GATE | no(can_hold)",
-        "pressured | TurnEnded | no(has_gate), no(halted), due_for_handoff, no(limit_reached)",
-        "ANY | Rejoined | turn_lost",
-    ],
-    "it is for a host that cannot take a note back": ["AT_REST | THEN | note_missed_last_step, no(budget_spent)"],
-    "DSH would have to refuse a call, or take a message and start no turn": [
-        "IN_TURN, briefing | EffectFailed | watch_refused",
-        "OPEN_TO_WORK | InboxSet, EffectFailed | ours_refused",
-        "OPEN_TO_WORK | Woke | start_missed, no(start_was_ours)",
-        "AT_REST | Woke | start_missed, ended(stopped)",
-        "BETWEEN_TURNS | Woke | start_missed",
-        "ANY | Woke | start_missed",
-    ],
-    "something must happen in the milliseconds between a held step and the end of its turn": [
-        "ANY | StepAsked, StepFinished | was_holding, no(holding)",
-        "LIVE | THEN | handoff_asked_by(limit), no(turn_open)",
-        "LIVE | THEN | handoff_asked_by(limit), no(holding)",
-        "AT_REST | THEN | resting, ended(held), no(may_be_waiting)",
-        "LIVE | HandoffAsked | handoff_asked, holding",
-        "IN_TURN | ResumeAsked | turn_open, halted",
-    ],
-    "something must happen in the milliseconds between a message and its turn": [
-        "LIVE, briefing | Rejoined | working, no(turn_open), no(retry_planned), no(paused), overdue",
-        "briefing, handed-off | Rejoined | starting",
-        "BETWEEN_TURNS | THEN | handoff_asked, resting",
-        "AT_REST | THEN | resting, left_waiting, no(set_aside)",
-        "OPEN_TO_WORK | MessageRemoved | starting, ours_deleted",
-        "OPEN_TO_WORK | HandoffAsked | awaits_own_brief",
-        "handed-off | THEN | person_waits, resting",
-        "stopped | ShutDown | starting",
-    ],
-    "no scene lets a turn past the gate and then fails it, or gives a command before its step ends": [
-        "briefing | FAILURES",
-        "stopped | HandoffAsked | turn_open, no(holding), no(halted)",
-        "stopped | ResumeAsked | turn_open, no(holding)",
-    ],
-    "no scene has an alert channel or a long outage of DSH": [
-        "ANY | EffectFailed | alert_has_tries_left",
-        "ANY | HostWasDown | down_for_long",
-    ],
-    "the API refuses it first": ["ANY | NoteCancelAsked | note_is_gone"],
-    "it takes a bug of ours": ["NOT_RETIRED | ActorBroke | no(stopped_as(bug))"],
+    "pressured | TurnEnded | no(has_gate), no(halted), due_for_handoff, no(limit_reached)",
+    "ANY | Rejoined | turn_lost",
+    "AT_REST | THEN | note_missed_last_step, no(budget_spent)",
 }
 
 
@@ -116,7 +77,7 @@ def test_every_event_can_be_explained_from_evidence_in_the_file(path):
 
 @pytest.mark.parametrize("name", record.SCENES)
 def test_todays_default_rules_do_what_a_scene_recorded(name):
-    recording = read_recording(REPLAYS / f"{name}.jsonl")
+    recording = read_recording(record.path_of(name))
     policy = replace(policy_of(recording), default_rules=DEFAULT_RULES)
     unmeasured = dict.fromkeys(policy.other_models, Capacity())  # as the session took one that it had not asked about
     assert {compare(recording, session, policy, unmeasured).result for session in recording.sessions} == {"same"}
@@ -124,14 +85,21 @@ def test_todays_default_rules_do_what_a_scene_recorded(name):
 
 @pytest.mark.parametrize("name", record.SCENES)
 def test_a_scene_holds_no_path_of_the_machine_that_played_it(name):
-    text = (REPLAYS / f"{name}.jsonl").read_text(encoding="utf-8")
+    text = record.path_of(name).read_text(encoding="utf-8")
     assert set(re.findall(r'(?<=[\s"`(])/\w+(?=/)', text)) <= {"/lab"}
+
+
+@pytest.mark.parametrize("name", [name for name, (lab, *_) in record.SCENES.items() if lab == SIMULATED])
+def test_a_simulated_scene_still_goes_as_it_should(name, tmp_path):
+    _, play, config = record.SCENES[name]
+    (tmp_path / "played.jsonl").write_text(perform(play, config, tmp_path), encoding="utf-8")
+    assert passes(read_recording(tmp_path / "played.jsonl"))
 
 
 def test_the_recordings_take_every_row_but_those_listed():
     taken = {row for path in FILES for row in rows_in(read_recording(path))}
     assert len(set(NAMES.values())) == len(NAMES)
-    assert set(NAMES.values()) - taken == {row for rows in NOT_RECORDED.values() for row in rows}
+    assert set(NAMES.values()) - taken == NOT_RECORDED
 
 
 @pytest.fixture

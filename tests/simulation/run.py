@@ -21,7 +21,7 @@ _IN_MEMORY = Path("/dev/shm")
 
 
 @contextmanager
-def _seeded_scheduler(seed):
+def seeded_scheduler(seed):
     """trio shuffles the tasks that are ready. This is the switch that it keeps for Hypothesis."""
     scheduler._ALLOW_DETERMINISTIC_SCHEDULING = True
     scheduler._r.seed(seed)
@@ -54,7 +54,7 @@ def play(seed):
     night, clock = Night(seed), trio.testing.MockClock(autojump_threshold=0)
     with (
         tempfile.TemporaryDirectory(dir=_IN_MEMORY if _IN_MEMORY.is_dir() else None) as directory,
-        _seeded_scheduler(seed),
+        seeded_scheduler(seed),
         _exceptions_logged(night.errors),
     ):
         try:
