@@ -1,5 +1,6 @@
 import json
 from html import escape
+from itertools import pairwise
 from urllib.parse import quote, quote_plus
 
 import msgspec
@@ -8,108 +9,109 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from watchkeeper.privacy.masking import Known, mask
+from watchkeeper.privacy.masking.scan import Scan, compiled
 
 # Made up, and joined to its prefixes at run time so that secret scanners pass over this file.
 RANDOM = "q7Zx4Lm9Tb2Vc8Rk5Wd3"
 BEGIN, END = (f"-----{edge} RSA PRIVATE KEY-----" for edge in ("BEGIN", "END"))
 
 
-@pytest.mark.parametrize(
-    ("template", "secret"),
-    [
-        *[("use {} here", prefix + RANDOM) for prefix in ("sk-", "sk-ant-api03-", "ghp_", "AIza", "xoxb-", "gsk_")],
-        ("密钥是{}。", "sk-" + RANDOM),
-        ("id {}", "AKIA" + "ABCDEFGHIJKLMNOP"),
-        ("0123456789abcdef0123456789abcdef.{}", RANDOM[:16]),
-        ("got {}", f"eyJ{RANDOM}.eyJ{RANDOM}.{RANDOM}"),
-        ("Authorization: Bearer {}", RANDOM),
-        ('"authorization": "Basic {}"', "dXNlcjpwYXNz"),
-        ("before\n{}\nafter", f"{BEGIN}\n{RANDOM}\nab==\n{END}"),
-        ("cut short: {}", f"{BEGIN}\n{RANDOM}\n{RANDOM}"),
-        ("postgres://{}@db.example/app", "admin:p@ss"),
-        ("https://{}@example.com/repo.git", RANDOM),
-        ("http://localhost:3080/?token={}&page=2", "abc"),
-        ("https://example.com/v1?alt=sse&key={}", RANDOM),
-        ("https://example.com/f?X-Amz-Signature={}", RANDOM),
-        ("https://hooks.slack.com/services/{}", f"T0/B0/{RANDOM}"),
-        ("export DEEPSEEK_API_KEY={}\nnext", "plain"),
-        ("DEEPSEEK_KEY={}", RANDOM),
-        ("DB_PASSWORD='{}'", 'two "quoted" words'),
-        ("password: {}", "hunter2"),
-        ("密码：{}", "hunter2"),
-        ('{{"apiKey": "{}", "n": 1}}', RANDOM),
-        (r"{{\"access_token\": \"{}\"}}", RANDOM),
-        ('{{"key": "run with API_TOKEN={}"}}', RANDOM),
-        ("x-api-key: {}", RANDOM),
-        ("Incorrect API key provided: {}", RANDOM),
-        ("tool --api-key {} --fast", RANDOM),
-        ("The password is {} for now", "hunter2"),
-        ("密码是{}。", "hunter2"),
-        ("Authorization: {}", RANDOM),
-        ('DB_PASSWORD="{}" next', r"an \" inside"),
-        *[("postgres://{}@db.example/app", login) for login in ("admin:a#b", "admin:a/b?c", "me@example.com:hunter")],
-        ("root:{}@tcp(db:3306)/app", "hunter"),
-        ("jdbc:oracle:thin:scott/{}@db:1521/app", "hunter"),
-        ("Server=db;Uid=sa;Pwd={};", "hunter2"),
-        ("curl -d 'user=me&pass={}' example.com", "hunter"),
-        ("<password>{}</password>", "hunter"),
-        ('get(url, auth=("me", "{}"))', "hunter"),
-        ("Log in as admin with password {}.", "Hunter2024!"),
-        ('Use the API key "{}", please', RANDOM),
-        ("sudo -S true <<< '{}'", "hunter"),
-        # Cut
-        ("Connect to postgres://{}", "admin:hunt"),
-        ('Set password="{}', "two wor"),
-        # Escaped
-        (r"first line\n{}\n", "sk-" + RANDOM),
-        ("q=use%20{}", "sk-" + RANDOM),
-        (r"postgres:\/\/{}@db.example\/app", "admin:hunter"),
-        ("next=postgres%3A%2F%2F{}%40db.example", "admin%3Ahunter"),
-        (r"https://example.com/?a=1\u0026token={}\u0026b=2", "abc"),
-        ("&quot;password&quot;: &quot;{}&quot;", "hunter"),
-        (r'"{{\\\"password\\\": \\\"{}\\\"}}"', "hunter"),
-        ("a\\tb\nplain\n\nq=use%20{}\nplain\nc%20d", "sk-" + RANDOM),
-        ('plain\ncurl \\\n  -s \\\r\n  -u \\"{}\\"\nplain', "me:hunter"),
-        # Headers
-        ("curl -H 'Cookie: {}' example.com", "sid=abc; theme=dark"),
-        ("< set-cookie: {}; Path=/; HttpOnly", "sid=abc"),
-        ('{{"Cookie": "{}"}}', "sid=abc"),
-        # Command lines
-        *[(f"curl {option} example.com", "me:hunter") for option in ("-u {}", "-u{}", "-sSu '{}'", "--user={}")],
-        ("curl 'example.com/?a&b' \\\n  --proxy-user \"{}\"", "me:two words"),
-        ('run(["curl", "-u", "{}", url])', "me:hunter"),
-        (r'{{"command":"cd x\n/usr/bin/curl -u \"{}\" example.com"}}', "me:hunter"),
-        ("curl -b '{}' example.com", "sid=abc"),
-        ("http -a {} example.com", "me:hunter"),
-        ("mysql -u root -p{} app", "hunter"),
-        ("docker exec db mysqldump -uroot -p'{}' app", "two words"),
-        ('sh -c "mysql -p{}"', "hunter"),
-        ("mysql --password={} app", "hunter"),
-        ("wget --http-password={} example.com", "hunter"),
-        ("sshpass -p {} ssh -p 2222 host", "hunter"),
-        ("SSHPASS={} sshpass -e ssh -p 2222 host", "hunter"),
-        ("redis-cli -h cache -a {} ping", "hunter"),
-        ("REDISCLI_AUTH={} redis-cli ping", "hunter"),
-        ("docker login -u me -p {} registry.example", "hunter"),
-        ("helm registry login --password {} registry.example", "hunter"),
-        ("echo {} | docker login -u me --password-stdin", "hunter"),
-        ("echo '{}' | sudo -S true", "two words"),
-        ("mongosh -u me -p {}", "hunter"),
-        ("sqlcmd -U sa -P {}", "hunter"),
-        ("ldapsearch -D cn=me -w {}", "hunter"),
-        ("smbclient //host/share -U {}", "me%hunter"),
-        ("sqlplus scott/{}", "tiger@db"),
-        ("unzip -P {} a.zip", "hunter"),
-        ("openssl pkcs12 -passin pass:{} -in a.p12", "hunter"),
-        ("keytool -list -storepass {}", "hunter"),
-        ("htpasswd -bc users me {}", "hunter"),
-        ("skopeo inspect --creds {} docker://a", "me:hunter"),
-        ("aws configure set aws_secret_access_key {}", "hunter"),
-        ("CREATE USER me IDENTIFIED BY '{}';", "hunter"),
-        ("ALTER ROLE me WITH PASSWORD '{}';", "hunter"),
-        ("machine example.com login me password {}", "hunter2"),
-    ],
-)
+SECRETS = [
+    *[("use {} here", prefix + RANDOM) for prefix in ("sk-", "sk-ant-api03-", "ghp_", "AIza", "xoxb-", "gsk_")],
+    ("密钥是{}。", "sk-" + RANDOM),
+    ("id {}", "AKIA" + "ABCDEFGHIJKLMNOP"),
+    ("0123456789abcdef0123456789abcdef.{}", RANDOM[:16]),
+    ("got {}", f"eyJ{RANDOM}.eyJ{RANDOM}.{RANDOM}"),
+    ("Authorization: Bearer {}", RANDOM),
+    ('"authorization": "Basic {}"', "dXNlcjpwYXNz"),
+    ("before\n{}\nafter", f"{BEGIN}\n{RANDOM}\nab==\n{END}"),
+    ("cut short: {}", f"{BEGIN}\n{RANDOM}\n{RANDOM}"),
+    ("postgres://{}@db.example/app", "admin:p@ss"),
+    ("https://{}@example.com/repo.git", RANDOM),
+    ("http://localhost:3080/?token={}&page=2", "abc"),
+    ("https://example.com/v1?alt=sse&key={}", RANDOM),
+    ("https://example.com/f?X-Amz-Signature={}", RANDOM),
+    ("https://hooks.slack.com/services/{}", f"T0/B0/{RANDOM}"),
+    ("export DEEPSEEK_API_KEY={}\nnext", "plain"),
+    ("DEEPSEEK_KEY={}", RANDOM),
+    ("DB_PASSWORD='{}'", 'two "quoted" words'),
+    ("password: {}", "hunter2"),
+    ("密码：{}", "hunter2"),
+    ('{{"apiKey": "{}", "n": 1}}', RANDOM),
+    (r"{{\"access_token\": \"{}\"}}", RANDOM),
+    ('{{"key": "run with API_TOKEN={}"}}', RANDOM),
+    ("x-api-key: {}", RANDOM),
+    ("Incorrect API key provided: {}", RANDOM),
+    ("tool --api-key {} --fast", RANDOM),
+    ("The password is {} for now", "hunter2"),
+    ("密码是{}。", "hunter2"),
+    ("Authorization: {}", RANDOM),
+    ('DB_PASSWORD="{}" next', r"an \" inside"),
+    *[("postgres://{}@db.example/app", login) for login in ("admin:a#b", "admin:a/b?c", "me@example.com:hunter")],
+    ("root:{}@tcp(db:3306)/app", "hunter"),
+    ("jdbc:oracle:thin:scott/{}@db:1521/app", "hunter"),
+    ("Server=db;Uid=sa;Pwd={};", "hunter2"),
+    ("curl -d 'user=me&pass={}' example.com", "hunter"),
+    ("<password>{}</password>", "hunter"),
+    ('get(url, auth=("me", "{}"))', "hunter"),
+    ("Log in as admin with password {}.", "Hunter2024!"),
+    ('Use the API key "{}", please', RANDOM),
+    ("sudo -S true <<< '{}'", "hunter"),
+    # Cut
+    ("Connect to postgres://{}", "admin:hunt"),
+    ('Set password="{}', "two wor"),
+    # Escaped
+    (r"first line\n{}\n", "sk-" + RANDOM),
+    ("q=use%20{}", "sk-" + RANDOM),
+    (r"postgres:\/\/{}@db.example\/app", "admin:hunter"),
+    ("next=postgres%3A%2F%2F{}%40db.example", "admin%3Ahunter"),
+    (r"https://example.com/?a=1\u0026token={}\u0026b=2", "abc"),
+    ("&quot;password&quot;: &quot;{}&quot;", "hunter"),
+    (r'"{{\\\"password\\\": \\\"{}\\\"}}"', "hunter"),
+    ("a\\tb\nplain\n\nq=use%20{}\nplain\nc%20d", "sk-" + RANDOM),
+    ('plain\ncurl \\\n  -s \\\r\n  -u \\"{}\\"\nplain', "me:hunter"),
+    # Headers
+    ("curl -H 'Cookie: {}' example.com", "sid=abc; theme=dark"),
+    ("< set-cookie: {}; Path=/; HttpOnly", "sid=abc"),
+    ('{{"Cookie": "{}"}}', "sid=abc"),
+    # Command lines
+    *[(f"curl {option} example.com", "me:hunter") for option in ("-u {}", "-u{}", "-sSu '{}'", "--user={}")],
+    ("curl 'example.com/?a&b' \\\n  --proxy-user \"{}\"", "me:two words"),
+    ('run(["curl", "-u", "{}", url])', "me:hunter"),
+    (r'{{"command":"cd x\n/usr/bin/curl -u \"{}\" example.com"}}', "me:hunter"),
+    ("curl -b '{}' example.com", "sid=abc"),
+    ("http -a {} example.com", "me:hunter"),
+    ("mysql -u root -p{} app", "hunter"),
+    ("docker exec db mysqldump -uroot -p'{}' app", "two words"),
+    ('sh -c "mysql -p{}"', "hunter"),
+    ("mysql --password={} app", "hunter"),
+    ("wget --http-password={} example.com", "hunter"),
+    ("sshpass -p {} ssh -p 2222 host", "hunter"),
+    ("SSHPASS={} sshpass -e ssh -p 2222 host", "hunter"),
+    ("redis-cli -h cache -a {} ping", "hunter"),
+    ("REDISCLI_AUTH={} redis-cli ping", "hunter"),
+    ("docker login -u me -p {} registry.example", "hunter"),
+    ("helm registry login --password {} registry.example", "hunter"),
+    ("echo {} | docker login -u me --password-stdin", "hunter"),
+    ("echo '{}' | sudo -S true", "two words"),
+    ("mongosh -u me -p {}", "hunter"),
+    ("sqlcmd -U sa -P {}", "hunter"),
+    ("ldapsearch -D cn=me -w {}", "hunter"),
+    ("smbclient //host/share -U {}", "me%hunter"),
+    ("sqlplus scott/{}", "tiger@db"),
+    ("unzip -P {} a.zip", "hunter"),
+    ("openssl pkcs12 -passin pass:{} -in a.p12", "hunter"),
+    ("keytool -list -storepass {}", "hunter"),
+    ("htpasswd -bc users me {}", "hunter"),
+    ("skopeo inspect --creds {} docker://a", "me:hunter"),
+    ("aws configure set aws_secret_access_key {}", "hunter"),
+    ("CREATE USER me IDENTIFIED BY '{}';", "hunter"),
+    ("ALTER ROLE me WITH PASSWORD '{}';", "hunter"),
+    ("machine example.com login me password {}", "hunter2"),
+]
+
+
+@pytest.mark.parametrize(("template", "secret"), SECRETS)
 def test_the_secret_goes_and_the_rest_stays(template, secret):
     masked = mask(template.format(secret))
     assert masked == template.format("[masked]")
@@ -162,6 +164,15 @@ FRAGMENTS += [*"=:@/.\"'\\ \n(&a1"]
 @given(st.lists(st.sampled_from(FRAGMENTS), max_size=30).map("".join))
 def test_masking_twice_changes_nothing_more(text):
     assert mask(mask(text)) == mask(text)
+
+
+def test_trying_patterns_only_at_their_beginnings_misses_nothing(monkeypatch):
+    texts = [template.format(secret) for template, secret in SECRETS]
+    texts = [case(text) for text in texts for case in (str, str.upper, str.title, str.swapcase)]
+    texts += [f"İ{one}{other}" for one, other in pairwise(texts)]
+    masked = list(map(mask, texts))
+    monkeypatch.setattr(Scan, "matches", lambda scan, pattern, _: compiled(pattern).finditer(scan.text))
+    assert masked == list(map(mask, texts))
 
 
 UNITS = ["a", "key=", 'key="', "sk-", "eyJ", "://a:", "?token", BEGIN, "bearer ", "curl ", "curl -u", 'mysql -p"', "\\"]

@@ -33,7 +33,8 @@ def ledger(
     def within(section: Section, room: int) -> tuple[str, int]:
         return section.within(min(room, int(budget.usual * section.share)) if section.share else room)
 
-    closing, open_replies = unanswered(chronicle, start, int(budget.usual * _UNANSWERED))
+    for_unanswered = int(budget.usual * _UNANSWERED)
+    closing, open_replies = unanswered(chronicle, start, for_unanswered)
     wanted = size(closing) + sum(size(within(section, budget.most)[0]) for section in sections.values())
     caps = fit(messages, _room_for(messages, budget, wanted, least_for_work))
     kept = [said for said in messages if said.number in caps]
@@ -48,7 +49,8 @@ def ledger(
         text, counts[name] = within(section, room)
         state, room = state + text, room - size(text)
         if name == "files":  # an open question comes next to them
-            closing, open_replies = unanswered(chronicle, start, min(room, int(budget.usual * _UNANSWERED)))
+            if room < for_unanswered:
+                closing, open_replies = unanswered(chronicle, start, room)
             room -= size(closing)
     for_work = max(least_for_work, budget.usual - size(heading + blocks + state + closing))
     for_earlier = min(room - min(least_for_work, room // 2), int(budget.usual * _EARLIER_SUMMARIES))

@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterator
 from watchkeeper.privacy.masking.commands import in_commands
 from watchkeeper.privacy.masking.escapes import Unescaped
 from watchkeeper.privacy.masking.known import Known
-from watchkeeper.privacy.masking.shapes import Span, by_shape, compiled
+from watchkeeper.privacy.masking.scan import Scan, compiled
+from watchkeeper.privacy.masking.shapes import Span, by_shape
 
 __all__ = ["MASK", "PLACEHOLDER", "Known", "Span", "mask", "replace_secrets", "secret_spans", "secrets_in"]
 
@@ -53,10 +54,11 @@ def secret_spans(text: str, *known: Known) -> list[Span]:
 
 
 def _found(text: str, known: tuple[Known, ...], layers: int) -> Iterator[Span]:
-    yield from by_shape(text)
-    yield from in_commands(text)
+    scan = Scan(text)
+    yield from by_shape(scan)
+    yield from in_commands(scan)
     for values in known:
         yield from values.spans(text)
-    if layers and (plain := Unescaped(text)).text:
+    if layers and (plain := Unescaped(scan)).text:
         for start, end in _found(plain.text, known, layers - 1):
             yield plain.place(start), plain.place(end)

@@ -1,9 +1,10 @@
 """Finds credentials on command lines. What a short option means depends on the program: `-p` is mostly no password."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
-from watchkeeper.privacy.masking.shapes import Span, compiled, is_reference
+from watchkeeper.privacy.masking.scan import Scan, compiled
+from watchkeeper.privacy.masking.shapes import Span, is_reference
 
 # Between two words, in a shell or in a list of arguments.
 _GAP = r"""(?:["']?,[ \t]{0,8}(?=["'])|(?:[ \t]|\\\r?\n){1,40}+)"""
@@ -68,7 +69,8 @@ _PIPED_IN = (
 )
 
 
-def in_commands(text: str) -> Iterator[Span]:
+def in_commands(scan: Scan) -> Iterator[Span]:
+    text = scan.text
     for program in _LEADS.keys() & text.encode(errors="replace").translate(_ONLY_WORDS).decode().split():
         name = re.escape(program)
         for command in compiled(rf"{name}(?<![\w.-]{name})(?:\.exe)?(?={_GAP})({_REST_OF_COMMAND})").finditer(text):
@@ -77,11 +79,11 @@ def in_commands(text: str) -> Iterator[Span]:
     # After a gap, a plain word is more likely prose: "use --password to set it".
     options = compiled(_LONG_OPTION).finditer(text)
     yield from _values(o for o in options if o["joined"] or not compiled(r"[A-Za-z_-]+\W{0,2}").fullmatch(o["c"] or ""))
-    for pattern in (_KEYSTORE_OPTION, _PIPED_IN):
-        yield from _values(compiled(pattern).finditer(text))
+    yield from _values(compiled(_KEYSTORE_OPTION).finditer(text))
+    yield from _values(scan.matches(_PIPED_IN, ("echo", "printf")))
 
 
-def _values(options: Iterator[re.Match[str]], offset: int = 0) -> Iterator[Span]:
+def _values(options: Iterable[re.Match[str]], offset: int = 0) -> Iterator[Span]:
     for option in options:
         group = option.lastgroup or 0
         value = option[group]

@@ -4,7 +4,7 @@ from bisect import bisect_right
 from html import unescape
 from urllib.parse import unquote
 
-from watchkeeper.privacy.masking.shapes import compiled
+from watchkeeper.privacy.masking.scan import Scan
 
 _HEX = "[0-9a-fA-F]"
 _ESCAPE = (
@@ -18,12 +18,13 @@ _WHITE_SPACE = {"n": "\n", "r": "\r", "t": "\t", "\n": " ", "\r\n": " "}
 class Unescaped:
     """`text` has only the lines with an escape in them: the others would show nothing new."""
 
-    def __init__(self, escaped: str) -> None:
+    def __init__(self, scan: Scan) -> None:
+        escaped = scan.text
         # From each of `_ends` on, the escaped text is ahead by that much.
         self._ends, self._ahead = [0], [0]
         parts: list[str] = []
         position = 0
-        for found in compiled(_ESCAPE).finditer(escaped):
+        for found in scan.matches(_ESCAPE, ("\\", "%", "&")):
             start, end = found.span()
             if line := escaped.rfind("\n", position, start) + 1:
                 skipped = escaped.index("\n", position) if parts else 0

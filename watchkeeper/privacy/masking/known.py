@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from urllib.parse import unquote
 
-from watchkeeper.privacy.masking.shapes import Span, compiled
+from watchkeeper.privacy.masking.scan import compiled, places_of
+from watchkeeper.privacy.masking.shapes import Span
 
 _SHORTEST = 6
 _NEVER_A_WORD = 12
@@ -45,9 +46,7 @@ class Known:
             yield from (start for start in range(len(text)) if text[start : start + _SHORTEST] in heads)
             return
         for head in heads:
-            start = -1
-            while (start := text.find(head, start + 1)) >= 0:
-                yield start
+            yield from places_of(head, text)
 
 
 def _forms(value: str) -> tuple[str, ...]:

@@ -1,8 +1,9 @@
 """Finds secrets by how they look, or by the name that stands before them."""
 
 import re
-from collections.abc import Iterator
-from functools import cache
+from collections.abc import Iterable, Iterator
+
+from watchkeeper.privacy.masking.scan import Scan, compiled
 
 Span = tuple[int, int]
 
@@ -18,6 +19,8 @@ _KEY_PREFIXES = (
     *("ghp_", "gho_", "ghu_", "ghs_", "ghr_", "github_pat_", "glpat-", "npm_", "pypi-", "whsec_", "wkp_"),
     *("xoxb-", "xoxp-", "xoxa-", "xoxs-", "xapp-", "AIza", "GOCSPX-", "ya29.", "AKIA", "ASIA", "LTAI"),
 )
+_SIGNED_PREFIXES = tuple(prefix for prefix in _KEY_PREFIXES if prefix[-1] in "-_")
+_OTHER_PREFIXES = tuple(prefix for prefix in _KEY_PREFIXES if prefix not in _SIGNED_PREFIXES)
 # In these, the secret is the last group that matched, or the whole match.
 _PRIVATE_KEY = (
     r"-----BEGIN [A-Z ]{0,30}PRIVATE KEY(?: BLOCK)?-----"
@@ -61,37 +64,35 @@ _IN_PROSE = (
     r"(?=[^\s\d]{0,40}+\d)(?=[^\sa-z]{0,40}+[a-z])(?=[^\sA-Z!#@*]{0,40}+[A-Z!#@*])"
     r"(\w(?>[\w!#%&*+/=?@^~.-]{6,200}[\w!#%&*+=@^~]))(?![(\[])"
 )
-# A pattern is tried only on a text that has one of its words, in any case.
+# Each with the words that its matches begin with.
 _CERTAIN = {
-    _PRIVATE_KEY: ("private key",),
+    _PRIVATE_KEY: ("-----begin ",),
     _JWT: ("eyj",),
     _URL_LOGIN: ("://",),
     _CUT_URL_LOGIN: ("://",),
     _URL_PARAMETER: ("?", "&"),
-    _WEBHOOK: ("/",),
-    _ZHIPU_KEY: (".",),
     _COOKIES: ("cookie",),
-    _SQL_PASSWORD: ("identified ", "password '"),
+    _SQL_PASSWORD: ("identified", "password"),
     _NETRC: ("login",),
-    _GO_LOGIN: ("@",),
-    _ORACLE_LOGIN: ("@",),
+    _ORACLE_LOGIN: (":thin:",),
     _LOGIN_PAIR: ("auth",),
     _XML_PASSWORD: ("<password>",),
-    _TYPED_IN: ("<<<",),
-    _IN_PROSE: ("password ", "passphrase ", "key ", "token "),
+    _IN_PROSE: ("password", "passphrase", "api", "token"),
 }
+# These begin too commonly for that. Each is tried on a text that holds this sign.
+_CERTAIN_WITH = {_WEBHOOK: "/", _ZHIPU_KEY: ".", _GO_LOGIN: "@", _TYPED_IN: "<<<"}
 
 _AUTHORIZATION = (
     "((?:" + _any_case("bearer", "authorization[\"']?: ?[\"']?(?:basic|token|bot|api-?key)") + r")[ \t]{1,8})"
     r"([\w.~+/=-]{8,}+)(?i:(?<!bearer)(?<!authorization))"
 )
-_SECRET_NAME = _any_case(
-    *("key", "token", "secret", "passw(?:or)?d", "passphrase", "credentials?", "_pass", "_pwd", ";pwd", "sshpass"),
-    *("authorization", "_auth"),
+_SECRET_NAMES = (
+    *("key", "token", "secret", "password", "passwd", "passphrase", "credentials", "credential", "_pass", "_pwd"),
+    *(";pwd", "sshpass", "authorization", "_auth", "密码", "密钥"),
 )
 # A quote that is never closed was cut off.
 _ASSIGNMENT = (
-    f"(?P<name>{_SECRET_NAME}|密码|密钥)"
+    f"(?P<name>{_any_case(*_SECRET_NAMES)})"
     r"(?P<sign>(?: provided)?[\"']?[ \t]{0,8}(?:[:=：是为]|(?<= )is:?(?= ))[ \t]{0,8})"
     r"(?:(?P<quote>[\"'])(?P<quoted>(?:\\.|(?!(?P=quote)).)++)(?=(?P=quote)|\Z)"
     r"|(?P<bare>(?:[!#-%*+\--:=?-Z^_a-z~]++|&(?!\w{1,40}=))++))"
@@ -103,25 +104,36 @@ _REFERENCE = (
 )
 
 
-def by_shape(text: str) -> Iterator[Span]:
-    holds = text.lower().__contains__
-    for pattern, words in _CERTAIN.items():
-        if any(map(holds, words)):
-            yield from (found.span(found.lastindex or 0) for found in compiled(pattern).finditer(text))
-    for prefix in _KEY_PREFIXES:
+def by_shape(scan: Scan) -> Iterator[Span]:
+    text = scan.text
+    for pattern, beginnings in _CERTAIN.items():
+        yield from map(_last_group, scan.matches(pattern, beginnings))
+    for pattern, sign in _CERTAIN_WITH.items():
+        if sign in text:
+            yield from map(_last_group, compiled(pattern).finditer(text))
+    yield from _keys(text)
+    for found in scan.matches(_AUTHORIZATION, ("bearer", "authorization")):
+        if found[1].lower().startswith("authorization") or len(found[2]) >= 24 or _looks_random(found[2]):
+            yield found.span(2)
+    yield from _assigned(scan.matches(_ASSIGNMENT, _SECRET_NAMES))
+
+
+def _last_group(found: re.Match[str]) -> Span:
+    return found.span(found.lastindex or 0)
+
+
+def _keys(text: str) -> Iterator[Span]:
+    # Most prefixes end in one of two signs, so two searches rule them out.
+    may_have_signed = any(
+        text.endswith(_SIGNED_PREFIXES, 0, sign.end())
+        for pattern in (r"-(?=[\w-]{16})", r"_(?=[\w-]{16})")
+        for sign in compiled(pattern).finditer(text)
+    )
+    for prefix in _KEY_PREFIXES if may_have_signed else _OTHER_PREFIXES:
         if prefix in text:
             start = re.escape(prefix)
             keys = compiled(rf"{start}(?<![A-Za-z0-9]{start})([\w-]{{16,}}+)").finditer(text)
             yield from (key.span() for key in keys if compiled("[A-Za-z]{16}").search(key[1]) or _looks_random(key[1]))
-    for found in compiled(_AUTHORIZATION).finditer(text) if holds("bearer") or holds("authorization") else ():
-        if found[1].lower().startswith("authorization") or len(found[2]) >= 24 or _looks_random(found[2]):
-            yield found.span(2)
-    yield from _assigned(text, 0, len(text))
-
-
-@cache
-def compiled(pattern: str) -> re.Pattern[str]:
-    return re.compile(pattern, re.ASCII)
 
 
 def is_reference(value: str) -> bool:
@@ -136,13 +148,13 @@ def _looks_random(value: str) -> bool:
     return len(compiled("[a-z][A-Z]").findall(value)) > max(3, len(value) // 7)
 
 
-def _assigned(text: str, start: int, end: int) -> Iterator[Span]:
-    for found in compiled(_ASSIGNMENT).finditer(text, start, end):
+def _assigned(assignments: Iterable[re.Match[str]]) -> Iterator[Span]:
+    for found in assignments:
         group = "bare" if found["bare"] else "quoted"
         if _is_secret(found[group], found):
             yield found.span(group)
         elif group == "quoted":  # a harmless string may still hold an assignment of its own
-            yield from _assigned(text, *found.span(group))
+            yield from _assigned(found.re.finditer(found.string, *found.span(group)))
 
 
 def _is_secret(value: str, found: re.Match[str]) -> bool:
