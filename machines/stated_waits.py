@@ -28,7 +28,7 @@ def _step_answered(state: State, word: i.StepFinished | i.TurnFailed) -> State:
     meter, failure = state.meter, word.failure if isinstance(word, i.TurnFailed) else None
     if not (state.chain.waits or failure) or (failure and failure.code == "INTERRUPTED"):
         return state
-    others = (meter.step_began_on, (selection := pending.selection(state)) and selection.model)
+    others = (meter.step_began_on, selection.model if (selection := pending.selection(state)) else None)
     return _spoke(state, {meter.model or "", *filter(None, others)}, word.at, failure)
 
 
