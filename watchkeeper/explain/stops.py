@@ -77,7 +77,7 @@ STOPS: dict[StopReason, StopWords] = {
     ),
     "handoff-failed": StopWords(N_("the handoff could not finish"), N_("handoff failed")),
     "handoff-called-off": StopWords(N_("you called off the handoff in mid-turn"), N_("handoff called off")),
-    "send-failed": StopWords(N_("{host} refused our message"), N_("send failed")),
+    "send-failed": StopWords(N_("{host} did not do what we asked"), N_("send failed")),
     "blocked": StopWords(
         N_("{host} refused a step by itself, as it does in an archived session"), N_("blocked by {host}")
     ),
