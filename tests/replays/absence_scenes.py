@@ -120,6 +120,21 @@ def stopped_session_that_a_job_woke_is_handed_off_after_its_step(stage):
     stage.rests()
 
 
+@scene("opencode")
+def opencode_session_is_deleted_in_a_turn_while_the_supervisor_is_down(stage):
+    never, go = held(DONE)
+    stage.begin(never)
+    stage.asked(1)
+    stage.reaches("running")
+    stage.product.kill()
+    stage.lab.call("DELETE", f"/session/{stage.session}")
+    go.set()
+    stage.product.run()
+    assert "has no session" in stage.product.reaches(stage.session, "stopped").stop.detail
+    until(lambda: stage.product.state(stage.session).settled, "the session to settle")
+    assert len(stage.model.requests()) == 1
+
+
 @scene(recovery=LONG_WAIT, alerts={"host_down_after_s": 1})
 def long_outage_of_dsh_is_told_in_the_session_afterwards(stage):
     stage.begin(OVERLOADED, DONE)

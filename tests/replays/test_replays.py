@@ -29,7 +29,6 @@ each_file = pytest.mark.parametrize("path", FILES, ids=lambda path: path.stem)
 # The rows that only Codex takes.
 NOT_RECORDED = {
     "pressured | TurnEnded | no(has_gate), no(halted), due_for_handoff, no(limit_reached)",
-    "ANY | Rejoined | turn_lost",
     "AT_REST | THEN | note_missed_last_step, no(budget_spent)",
 }
 
