@@ -167,6 +167,22 @@ async def test_so_is_one_whose_steps_a_full_disk_kept_out_of_the_log(autojump_cl
         await shift.reaches(session, "stopped")
 
 
+async def test_no_step_counts_twice_when_a_crash_takes_our_place_in_a_log_whose_clock_went_back(
+    autojump_clock, tmp_path
+):
+    async with on_shift(tmp_path) as shift:
+        session = shift.begin(bash("sleep 5"), bash("sleep 100"))
+        await trio.sleep(2)
+        shift.agenda.jump(-HOUR)
+        await trio.sleep(10)
+        shift.dsh.say(session, "Lost")
+        await trio.sleep(0.1)
+        shift.dsh.kill(min)
+        shift.start_dsh()
+        await shift.finishes(session)
+        assert len(shift.logged(i.StepFinished)) == len(shift.requests[session])
+
+
 async def test_a_stated_wait_outlasts_a_turn_that_the_death_of_dsh_cut(autojump_clock, tmp_path):
     async with on_shift(tmp_path) as shift:
         session = shift.begin(slow_down(100), Reply("Done", delay_s=5))

@@ -36,8 +36,8 @@ def is_stop(event):
 def first_unseen(events, cursor):
     if 0 <= cursor["seq"] < len(events) and events[cursor["seq"]]["time"] == cursor["time"]:
         return cursor["seq"] + 1
-    later = next((event["seq"] for event in events if event["time"] > cursor["time"]), len(events))
-    return min(later, max(cursor["seq"], 0))
+    seen = (event["seq"] for event in events if event["seq"] < cursor["seq"] and event["time"] <= cursor["time"])
+    return max(seen, default=-1) + 1
 
 
 def _since(session, cursor):

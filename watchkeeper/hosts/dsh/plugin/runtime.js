@@ -85,8 +85,8 @@ export const died = ({ data: { reason } }) => reason.kind === 'interrupted' || i
 /** The first seq that the supervisor has not seen. A crash can lose a log's end, whose seqs are then used again. */
 export function firstUnseen(events, cursor) {
   if (events[cursor.seq]?.time === cursor.time) return cursor.seq + 1
-  const later = events.findIndex(({ time }) => time > cursor.time)
-  return Math.min(later < 0 ? events.length : later, Math.max(cursor.seq, 0))
+  // From the end, since all that came before the clock was set back looks later.
+  return events.findLastIndex(({ time }, seq) => seq < cursor.seq && time <= cursor.time) + 1
 }
 
 /** A fork begins with a copy of its parent's events. */
