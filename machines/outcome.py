@@ -19,6 +19,7 @@ Shortfall = Literal[
     "goal-idle",
     "open-todos",
     "stuck",
+    "job-unreported",
     "check-owed",
     "check-fails",
 ]
@@ -61,7 +62,9 @@ def left_undone(work: Work) -> Shortfall | None:
         return "goal-idle"
     if work.goal == "paused":
         return None
-    return "open-todos" if work.open_todos else "stuck" if work.stuck_on else None
+    if work.open_todos:
+        return "open-todos"
+    return "stuck" if work.stuck_on else "job-unreported" if work.unreported_jobs else None
 
 
 def is_news(state: State) -> bool:
@@ -133,7 +136,7 @@ def _resumed(state: State, resume: d.ResumeRequested) -> State:
 @FOLDS.on(i.PersonSpoke, i.NoteWritten)
 def _person_wrote(state: State, cause: i.Input) -> State:
     unheard = isinstance(cause, i.NoteWritten) and (cause.refusal or not (cause.start or state.working))
-    return state if unheard else outdated(state, question_expired=False)
+    return state if unheard else outdated(state, question_expired=False, unreported_jobs=())
 
 
 @FOLDS.on(i.TurnStarted, i.TaskGiven, i.Arrived)
@@ -142,7 +145,8 @@ def _new_task(state: State, cause: i.TurnStarted | i.TaskGiven | i.Arrived) -> S
     theirs = cause.arrival if isinstance(cause, i.Arrived) else cause
     if not (isinstance(theirs, i.TaskGiven) or theirs.by_person):
         return state
-    return outdated(state, open_todos=0, next_todo="", goal="over", goal_reason="", question_expired=False, stuck_on=())
+    state = in_work(state, question_expired=False, stuck_on=(), unreported_jobs=())
+    return outdated(state, open_todos=0, next_todo="", goal="over", goal_reason="")
 
 
 @FOLDS.on(i.TurnEnded, i.Rejoined, i.BackgroundChanged)
@@ -153,6 +157,10 @@ def _left_running(state: State, seen: i.TurnEnded | i.Rejoined | i.BackgroundCha
     known = work.running.jobs if now.process == work.running.process else ()
     awaited = {job: seen.at for job in now.jobs if job not in (*known, *now.servers)}
     awaited |= {job: since for job, since in work.awaited_jobs.items() if job in known and job in now.jobs}
+    if not isinstance(seen, i.Rejoined):  # one that died with the host has still not reported
+        state = in_work(
+            state, unreported_jobs=tuple(job for job in work.unreported_jobs if job in known and job in now.jobs)
+        )
     anything = now.jobs or now.subagents or now.goal_armed
     goal = "active" if now.goal_armed else work.goal
     return in_work(state, running=now if anything else Running(), awaited_jobs=awaited, goal=goal)
@@ -164,7 +172,7 @@ def _wait_given_up(state: State, given_up: d.WaitGivenUp) -> State:
     awaited = {job: since for job, since in work.awaited_jobs.items() if job not in given_up.jobs}
     if given_up.goal:
         state = in_work(state, running=replace(work.running, goal_armed=False))
-    return in_work(state, awaited_jobs=awaited)
+    return in_work(state, awaited_jobs=awaited, unreported_jobs=work.unreported_jobs + given_up.jobs)
 
 
 @FOLDS.on(d.BackgroundLost)

@@ -37,7 +37,8 @@ class Work(Value):
     end_to_tell: bool = False  # they want an alert when the work under way is done
 
     running: Running = Running()
-    awaited_jobs: dict[str, int] = {}  # noqa: RUF012  since when; any other job counts as a server
+    awaited_jobs: dict[str, int] = {}  # noqa: RUF012  since when
+    unreported_jobs: tuple[str, ...] = ()  # outlasted the wait; only the person can say that they are servers
     lost: Running = Running()  # with the host, until the model has heard of it
 
     @property

@@ -140,14 +140,14 @@ def test_a_subagent_is_waited_for_through_a_handoff_and_a_restart_of_the_supervi
     assert not alerted(product, old) + alerted(product, new) + product.events(new, d.ResumeRequested)
 
 
-def test_a_job_is_waited_for_but_a_server_only_for_a_while(product):
+def test_a_job_is_waited_for_but_only_for_a_while_and_is_then_the_persons_to_judge(product):
     flag = product.lab.work / uuid.uuid4().hex
     session = begin(product, job(f"until [ -e {flag} ]; do sleep 0.05; done"), DONE, job("sleep 600"))
     comes_to(product, session, "delegating")
     flag.touch()
     comes_to(product, session, "delegating", turn=2)
     product.configure(f"{QUICK}job_wait_s = 0.1\n")
-    comes_to(product, session, "finished", turn=2)
+    assert "has not reported" in comes_to(product, session, "unfinished", turn=2)["needs_person"]["text"]
     product.configure(QUICK)
     product.lab.prompt(session, "Thanks.")
     comes_to(product, session, "finished", turn=3)

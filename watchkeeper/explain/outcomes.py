@@ -26,6 +26,7 @@ _SHORTFALLS = {
     "goal-spent": N_("its goal ran out of rounds; send it a message or a new goal in {host}"),
     "goal-idle": N_("its goal is not complete, and no further round is coming"),
     "stuck": N_("it went round in circles, and then ended without trying anything else"),
+    "job-unreported": N_("{jobs} has not reported; if that is a server, nothing is missing"),
     "check-owed": N_("its check has yet to run"),
 }
 _GOAL_PHASES = {
@@ -65,7 +66,9 @@ def shortfall_text(state: State, say: Say) -> str:
     if found == "check-fails":
         return failure_text(check, say)
     if found != "open-todos":
-        return say(_SHORTFALLS[found], reason=_why_blocked(work.goal_reason, say))
+        return say(
+            _SHORTFALLS[found], reason=_why_blocked(work.goal_reason, say), jobs=_named(work.unreported_jobs, (), say)
+        )
     return say("it ended with {todos} (next: {next})", todos=_todos(work.open_todos, say), next=_clause(work.next_todo))
 
 

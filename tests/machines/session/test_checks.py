@@ -54,6 +54,16 @@ def test_the_check_waits_for_a_job_and_a_server_does_not_keep_it_from_running():
     assert isinstance(story.owed, fx.RunCheck)
 
 
+def test_with_no_check_a_job_that_outlasts_the_wait_leaves_the_work_unfinished_until_it_reports():
+    story = running()
+    story.tell(i.TurnEnded, turn=1, outcome="completed", running=Running(jobs=("build",), process="1"))
+    assert [(news.about, news.alert) for news in story.wake() if isinstance(news, d.Notified)] == [("outcome", True)]
+    story.tell(i.Rejoined, turn=1, turn_open=False, running=Running(process="2"))
+    assert outcome_of(story.state) == "unfinished"
+    story.begin().step().end()
+    assert outcome_of(story.state) == "finished"
+
+
 @pytest.mark.parametrize(("kind", "fields"), [(i.TodosWritten, {"open": 1}), (i.GoalChanged, {"phase": "spent"})])
 def test_a_pass_counts_over_what_the_model_has_not_ticked_off(kind, fields):
     story = running()
