@@ -202,12 +202,15 @@ def rounds_are_bounded(morning):
     """Between two of the person's deeds. `nothing_follows_a_stop` holds for rounds as for any other wake."""
     rounds = Counter()
     for each in morning.entries:
-        if isinstance(each.cause, i.PersonSpoke | i.ResumeAsked | i.NoteWritten | i.CheckSet) or _is_theirs(each.cause):
-            rounds[each.state.root] = 0
+        name, cause = each.session, each.cause
+        if isinstance(cause, i.Inherited):  # a reopened session and its successor count apart from then on
+            rounds[name] = rounds[cause.chain.earlier[-1]]
+        elif isinstance(cause, i.PersonSpoke | i.ResumeAsked | i.NoteWritten | i.CheckSet) or _is_theirs(cause):
+            rounds[name] = 0
         if each.decided(d.RoundStarted):
-            rounds[each.state.root] += 1
-            if rounds[each.state.root] > each.state.policy.checks.rounds or each.state.paused:
-                yield f"{each.session} was sent back for round {rounds[each.state.root]}"
+            rounds[name] += 1
+            if rounds[name] > each.state.policy.checks.rounds or each.state.paused:
+                yield f"{name} was sent back for round {rounds[name]}"
 
 
 def verified_work_has_passed(morning):
