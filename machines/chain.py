@@ -39,6 +39,18 @@ class Fallback(Value):
     overdue: bool = False  # the time has come, and the history was past the original's handoff point
 
 
+class StatedWait(Value):
+    at: int
+    ms: int
+
+    def left_ms(self, now: int) -> int:
+        """A clock that is set back can only lengthen it, and never past its whole length."""
+        return max(0, self.ms - max(0, now - self.at))
+
+
+NO_WAIT = StatedWait(at=0, ms=0)
+
+
 class Loop(Value):
     """What the brake has seen since a person last stepped in."""
 
@@ -66,7 +78,7 @@ class Chain(Value):
     check: Check = Check()
     requests: tuple[OpenRequest, ...] = ()
     named_windows: dict[Model, int] = {}  # noqa: RUF012  the limits that refusals have named
-    waits: dict[Model, int] = {}  # noqa: RUF012  until when, by model, if that was its last word; "" if it had no name yet
+    waits: dict[Model, StatedWait] = {}  # noqa: RUF012  if that was the model's last word; "" if it had no name yet
     attempts: dict[str, int] = {}  # noqa: RUF012  by rule, since the last successful step
     loop: Loop = Loop()
     # Since a person last spoke or resumed:

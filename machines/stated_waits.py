@@ -3,6 +3,7 @@
 from math import ceil
 
 from machines import pending
+from machines.chain import NO_WAIT, StatedWait
 from machines.events import inputs as i
 from machines.failures.classes import Failure
 from machines.folding import Folds, in_chain, in_meter
@@ -16,9 +17,10 @@ FOLDS = Folds()
 def _spoke(state: State, models: set[Model], at: int, failure: Failure | None = None) -> State:
     """If it may have been any of several, each is given the wait, and none is let off its own."""
     replaced = (*models, "") if len(models) == 1 else ()
-    waits = {model: until for model, until in state.chain.waits.items() if model not in replaced and until > at}
+    waits = {model: wait for model, wait in state.chain.waits.items() if model not in replaced and wait.left_ms(at)}
     if failure and failure.wait_s:
-        waits |= {model: max(waits.get(model, 0), at + ceil(failure.wait_s * 1000)) for model in sorted(models)}
+        for model in sorted(models):
+            waits[model] = StatedWait(at=at, ms=max(waits.get(model, NO_WAIT).left_ms(at), ceil(failure.wait_s * 1000)))
     return in_chain(state, waits=waits)
 
 

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from machines.chain import NO_WAIT
 from machines.events.decisions import SwitchReason
 from machines.events.inputs import Windows
 from machines.failures.classes import Failure, FailureClass
@@ -40,7 +41,7 @@ def next_fallback(state: State, incident: Incident) -> Switch:
     unfit: list[Model] = []
     for model in state.policy.recovery.fallback_models:
         rested = resting[model] <= incident.at if model in resting else model not in tried
-        if model != state.meter.model and rested and state.chain.waits.get(model, 0) <= incident.at:
+        if model != state.meter.model and rested and not state.chain.waits.get(model, NO_WAIT).left_ms(incident.at):
             if fits(state, model):
                 return Switch(model, unfit=tuple(unfit))
             unfit.append(model)
@@ -95,8 +96,8 @@ def _onwards(state: State, incident: Incident, reason: SwitchReason, within_s: f
 def wait_before(state: State, incident: Incident, switch: Switch) -> float | None:
     """An earlier failure's wait stands too, on the way back from a fallback or after a turn that a crash cut."""
     waits = state.chain.waits
-    until = waits.get(switch.to, 0) if switch.to else waits.get(state.meter.model or "") or waits.get("", 0)
-    left_s = (until - incident.at) / 1000
+    wait = waits.get(switch.to) if switch.to else waits.get(state.meter.model or "") or waits.get("")
+    left_s = (wait or NO_WAIT).left_ms(incident.at) / 1000
     is_longer = (switch.wait_s or 0) + 0.001 < left_s <= state.policy.recovery.patience_s
     return left_s if is_longer else switch.wait_s
 

@@ -101,10 +101,8 @@ def _clock_jumped(state: State, jump: i.ClockJumped) -> State:
         current = replace(current, due=current.due + by)
     effects = tuple(replace(each, due=each.due + by) if isinstance(each, Alert) else each for each in state.pending)
     state = in_chain(state, fallback=fallback and replace(fallback, return_at=fallback.return_at + by))
-    waits, resting = (
-        {key: at + by for key, at in times.items()} for times in (state.chain.waits, state.streak.resting)
-    )
-    state = in_chain(in_streak(state, since=state.streak.since + by, resting=resting), waits=waits)
+    resting = {model: until + by for model, until in state.streak.resting.items()}
+    state = in_streak(state, since=state.streak.since + by, resting=resting)
     state = in_inbox(state, resumed_at=None)
     return replace(state, current=current, pending=effects, turn=replace(state.turn, at=state.turn.at + by))
 

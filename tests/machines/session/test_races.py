@@ -6,8 +6,9 @@ from machines import effects as fx
 from machines.chain import Arrival
 from machines.events import decisions as d
 from machines.events import inputs as i
+from machines.failures.classes import Failure
 from machines.session.owed import owed
-from tests.machines.story import BACKUP, MAIN, Story, only, policy, running
+from tests.machines.story import BACKUP, HOUR, MAIN, Story, only, policy, running
 
 
 def with_task():
@@ -375,3 +376,14 @@ def test_a_models_wait_stands_when_a_failure_may_be_that_of_the_fallback_being_s
     story.wake()
     plan = only(d.RetryPlanned, story.prompt().fail(400))
     assert plan.switch_to == MAIN and plan.due >= free_at
+
+
+def test_a_wait_is_not_cut_by_a_clock_that_is_set_back_and_an_ending_that_is_dated_before_that():
+    story = running()
+    story.fail(429, retry_after_s=400)
+    story.prompt().ask()
+    died = story.now
+    story.after(-HOUR).tell(i.ClockJumped, by_ms=-HOUR * 1000)
+    story.feed(i.TurnFailed(at=died, late=True, turn=2, failure=Failure(code="INTERRUPTED")))
+    story.tell(i.Rejoined, turn=2, turn_open=False)
+    assert 400_000 <= story.state.retry.due - story.now < 500_000
