@@ -25,9 +25,14 @@ log = logging.getLogger(__name__)
 Json = dict[str, Any]
 
 _OVERLOADED = -32001
+_DRAINING = "Server is draining"
 _CANCELLABLE = ("thread/sample",)
 _GREETS_WITHIN_S = 10
 _TRIES, _TRY_AGAIN_S = 20, 0.05
+
+
+class Draining(HostUnavailable, HostError):
+    """Asked to end, as for an update, it finishes its turns and refuses new work. The next daemon will take it."""
 
 
 class Said(msgspec.Struct, frozen=True):
@@ -48,7 +53,7 @@ class Daemon:
         self.version, self.pid = "", peer_of(socket.transport.get_extra_info("socket"))
         self.asked: dict[int | str, Said] = {}  # its open requests
         self.listeners: list[Callable[[Said], None]] = []
-        self.gone = anyio.Event()
+        self.gone, self.draining = anyio.Event(), False
         self._socket, self._numbers = socket, itertools.count(1)
         self._waiting: dict[int | str, anyio.Event] = {}
         self._replies: dict[int | str, Said] = {}
@@ -68,6 +73,9 @@ class Daemon:
             reply = self._replies.pop(number, None)
         if reply is None or (reply.error and reply.error.get("code") == _OVERLOADED):
             raise not_connected("Codex")
+        if reply.error and str(reply.error.get("message")).startswith(_DRAINING):
+            self.draining = True
+            raise Draining("Codex's daemon is about to end, and takes no new work.")
         if reply.error:
             raise HostError(mask(str(reply.error.get("message"))))
         return dict(reply.result or {})

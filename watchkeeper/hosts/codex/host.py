@@ -25,7 +25,7 @@ from watchkeeper.hosts import processes, summaries
 from watchkeeper.hosts.adapter import Adapter
 from watchkeeper.hosts.codex import background, check, effects, failures, inbox, journal, readiness, record
 from watchkeeper.hosts.codex.catalog import Catalog, Listing, listings_of, usage_of
-from watchkeeper.hosts.codex.daemon import Daemon, connected
+from watchkeeper.hosts.codex.daemon import Daemon, Draining, connected
 from watchkeeper.hosts.codex.gate import Gate
 from watchkeeper.hosts.codex.history import read_history
 from watchkeeper.hosts.codex.places import Places, socket_in
@@ -88,7 +88,7 @@ class CodexHost(Adapter):
             await anyio.sleep(_DIAL_EVERY_S if codex_home else _LOOK_EVERY_S * 2)
 
     def reaches(self, session: str) -> bool:
-        return self._watching is not None and self._watching.caught_up
+        return self._watching is not None and self._watching.reaches(session)
 
     async def responsive(self, connection: Connection) -> bool:
         with suppress(HostUnavailable, HostError):
@@ -199,6 +199,8 @@ class CodexHost(Adapter):
             with anyio.move_on_after(silence_s + max_tokens / _SLOWEST_TOKENS_PER_S):
                 name = effects.name_for(thread, paid)
                 reply = await daemon.call("thread/sample", prompt=instruction, model=name, **asked)
+        except Draining:
+            raise
         except HostError as error:
             raise ModelCallFailed(failures.read_error(None, None, str(error), now_ms(), local_zone())) from error
         if reply is None:

@@ -13,7 +13,7 @@ from actors.host import HostError, HostUnavailable
 from machines.events import inputs as i
 from machines.vocabulary import Abilities
 from watchkeeper.hosts.codex import background, journal, record, requests, settings
-from watchkeeper.hosts.codex.daemon import Json
+from watchkeeper.hosts.codex.daemon import Draining, Json
 from watchkeeper.hosts.codex.journal import Cut, Mark
 from watchkeeper.hosts.codex.record import Line
 from watchkeeper.hosts.codex.server import Server
@@ -98,7 +98,12 @@ class Thread:
         if not self.subscribed:
             had = self.state.settings
             given = {} if self.loaded else settings.overrides(had)
-            resumed = await self._daemon.call("thread/resume", threadId=self.id, excludeTurns=True, **given)
+            try:
+                resumed = await self._daemon.call("thread/resume", threadId=self.id, excludeTurns=True, **given)
+            except Draining:
+                if not self.state.turn:
+                    raise
+                return  # the record and the hooks still tell of the turn
             self.about, self.subscribed = resumed["thread"], True
             if given:
                 await self._daemon.call("thread/settings/update", threadId=self.id, **settings.manner(had))

@@ -49,6 +49,11 @@ class Watching:
                 return None
             raise
 
+    def reaches(self, name: str) -> bool:
+        """A daemon that is ending serves only the turns under way. The rest waits for the next."""
+        is_in_turn = name in self._threads and self._threads[name].state.turn is not None
+        return self.caught_up and (is_in_turn or not self.server.daemon.draining)
+
     def runs_elsewhere(self, about: Json) -> bool:
         return about["status"]["type"] == "notLoaded" and record.has_writer(self.server.codex_home, about["id"])
 
