@@ -21,8 +21,8 @@ __all__ = ["NoteRow", "Reader", "Record", "SessionRow", "StorageError", "Unknown
 IMPORTED = "@imported"
 
 _ID_PREFIX = "session-"
-# Ids with this prefix go on with a time, so it is their end that tells them apart.
-TIMED_PREFIX, SHORT_ID = "ses_", 8
+# These ids begin with a time, as a UUID of version 7 does, so it is their end that tells them apart.
+TIMED_IDS, SHORT_ID = ("ses_*", "????????-????-7???-????-????????????"), 8
 _CANDIDATES_SHOWN = 8
 _WHERE_LISTED = Phrase("`watchkeeper status` lists them.")
 _SESSION_ROWS = f"""SELECT s.id, title, phase, root, predecessor, successor, imported, settled, {{place}} AS place,
@@ -140,8 +140,8 @@ class Reader(Records):
         if len(start) == SHORT_ID:
             found.update(
                 self.query(
-                    "SELECT id, title FROM sessions WHERE id GLOB ? AND substr(id, ?) = ?",
-                    (f"{TIMED_PREFIX}*", -SHORT_ID, start),
+                    "SELECT id, title FROM sessions WHERE (id GLOB ? OR id GLOB ?) AND substr(id, ?) = ?",
+                    (*TIMED_IDS, -SHORT_ID, start),
                 )
             )
         # A session that was both watched and imported means the watched one, unless the suffix is typed.

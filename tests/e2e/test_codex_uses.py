@@ -1,16 +1,19 @@
 """Everyday uses on one real Codex, with its default settings and our hooks trusted."""
 
+import signal
 import threading
 
 import pytest
 
-from machines.events.decisions import FailureJudged
-from machines.events.inputs import BackgroundChanged, Checked, TurnEnded
-from tests.codex.lab import CodexLab
+from machines.events.decisions import FailureJudged, ResumeRequested
+from machines.events.inputs import BackgroundChanged, BriefFailed, Checked, TurnEnded
+from tests.codex.lab import CodexLab, Refused
 from tests.codex.world import in_codexs_words, needs_approval
 from tests.e2e.product import Product
+from tests.e2e.scenes import held
 from tests.lab import until
 from watchkeeper.demo.model import Reply, ToolCall, bash
+from watchkeeper.explain.phrases import short_id
 
 pytestmark = pytest.mark.codex
 
@@ -35,7 +38,7 @@ def once_there_is(flag):
 
 
 def answer_of(product, session):
-    return product.cli("wait", session).stdout.strip()
+    return product.cli("wait", short_id(session)).stdout.strip()
 
 
 @pytest.mark.parametrize("kind", ["terminal", "subagent"])
@@ -136,3 +139,31 @@ def test_a_command_is_approved_through_us(product):
     product.cli("approve", asked.request.id, input="y\n")
     product.rests(session)
     assert (product.lab.work / "approved").exists()
+
+
+def test_a_daemon_that_is_asked_to_end_leaves_a_retry_and_a_handoff_to_the_next(product):
+    lab, model = product.lab, product.model
+    replies = {"Last": Reply("Over"), "Fail": Reply("no", status=500), "Fill": shell("true", input_tokens=850_000)}
+    releases, sessions = {}, {}
+    for task, reply in replies.items():
+        first, releases[task] = held(reply)
+        model.script(first, Reply("Done"), marker=f"{task} on the way out")
+        sessions[task] = product.start(f"{task} on the way out")
+    until(lambda: all(model.requests(session=each) for each in sessions.values()))
+    lab.launcher.find().send_signal(signal.SIGTERM)
+
+    def is_draining():
+        try:
+            lab.call("thread/resume", threadId=sessions["Last"], excludeTurns=True)
+        except Refused as refusal:
+            return "draining" in str(refusal)
+
+    until(is_draining)
+    releases["Fail"].set()
+    until(lambda: product.events(sessions["Fail"], ResumeRequested))
+    releases["Fill"].set()
+    product.reaches(sessions["Fill"], "briefing")
+    releases["Last"].set()
+    assert [answer_of(product, each) for each in sessions.values()] == ["Over", "Done", "Done"]
+    assert not product.events(sessions["Fill"], BriefFailed)
+    assert len({short_id(each) for each in sessions.values()}) == 3 and len(short_id(sessions["Last"])) == 8

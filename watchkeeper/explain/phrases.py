@@ -1,9 +1,10 @@
 """Amounts and ids, as a person reads them."""
 
 import math
+from fnmatch import fnmatchcase
 
 from eventstore.lines import UNSAFE
-from eventstore.reader import IMPORTED, SHORT_ID, TIMED_PREFIX
+from eventstore.reader import IMPORTED, SHORT_ID, TIMED_IDS
 from watchkeeper.locales import ENGLISH, N_, Say
 
 _UNITS = ((N_("d"), 86_400), (N_("h"), 3600), (N_("min"), 60), (N_("s"), 1))
@@ -54,7 +55,7 @@ def safe(text: str, *, keep_lines: bool = False) -> str:
 
 def short_id(session: str) -> str:
     """Enough of an id to type as SESSION."""
-    if session.startswith(TIMED_PREFIX):
+    if any(fnmatchcase(session, pattern) for pattern in TIMED_IDS):
         return session[-SHORT_ID:]
     if not session.startswith("session-"):
         return session
