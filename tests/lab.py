@@ -52,6 +52,7 @@ class Surroundings:
     """What a lab of any host has."""
 
     run_options = ()  # with which `run` starts this host
+    waits_for_turns = False  # after a first SIGTERM
 
     def __exit__(self, *_):
         self._cleanup.close()

@@ -52,7 +52,8 @@ class Service:
         self.config = config
         self.port, self.passes = endpoint.port, Passes(home)
         adapters = {
-            name: setup_of(name).adapter(home, endpoint.token, workspace if name == host else None) for name in HOSTS
+            name: setup_of(name).adapter(home, endpoint.token, workspace if name == host else None, environ)
+            for name in HOSTS
         }
         self._secrets = LiveSecrets(home, environ, adapters)
         store = SecretStore(home.transcripts, self._secrets.now)

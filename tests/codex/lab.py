@@ -16,6 +16,7 @@ import threading
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
+import anyio
 from codex_cli_bin import bundled_codex_path
 from websockets.exceptions import ConnectionClosed
 from websockets.sync.client import unix_connect
@@ -24,7 +25,7 @@ from tests.lab import Surroundings, until
 from watchkeeper.hosts import processes
 from watchkeeper.hosts.codex import hooks
 from watchkeeper.hosts.codex.launcher import Launcher
-from watchkeeper.hosts.codex.offline import offline_environment
+from watchkeeper.hosts.codex.offline import offline_environment, trust_hooks
 from watchkeeper.hosts.codex.places import Places, codex_home, socket_in
 
 
@@ -67,7 +68,9 @@ class Person:
 
 
 class CodexLab(Surroundings):
-    web_args = ()
+    host = "codex"
+    run_options, web_args = ("--host", host), ()
+    waits_for_turns = True
 
     def __init__(self, *, start=True, **offline):
         """`offline` goes to `offline_environment`."""
@@ -115,11 +118,7 @@ class CodexLab(Surroundings):
         return self.person.call(method, **params)
 
     def trust_hooks(self):
-        """What the person does with /hooks, in this lab's own Codex home."""
-        [listing] = self.call("hooks/list", cwds=[str(self.work)])["data"]
-        trust = {hook["key"]: {"trusted_hash": hook["currentHash"]} for hook in listing["hooks"]}
-        edit = {"keyPath": "hooks.state", "value": trust, "mergeStrategy": "upsert"}
-        self.call("config/batchWrite", edits=[edit], reloadUserConfig=True)
+        anyio.run(trust_hooks, self.codex_home)
 
     def open_session(self, task=None, **settings):
         thread = self.call("thread/start", **{"cwd": str(self.work), **settings})["thread"]["id"]
@@ -148,6 +147,12 @@ class CodexLab(Surroundings):
             [turn] = self.call("thread/turns/list", threadId=thread, limit=1)["data"]
             self.call("turn/interrupt", threadId=thread, turnId=turn["id"])
         return is_busy
+
+    def press_stop(self, thread):
+        with suppress(Refused):  # the turn has just ended
+            if self.press_esc(thread):
+                return
+        raise AssertionError("Esc does nothing between turns")
 
     def record(self, thread):
         """The payload of each line."""

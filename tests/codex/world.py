@@ -6,43 +6,19 @@ from functools import partial
 from typing import ClassVar
 
 import anyio
-from msgspec.structs import replace
 
 from tests import lab
 from tests.codex.lab import Refused
 from tests.world import LabWorld, until
 from watchkeeper.demo.model import Reply, ToolCall
+from watchkeeper.demo.words import in_words_of
 from watchkeeper.hosts.codex import journal
 from watchkeeper.hosts.codex.host import CodexHost
 
 _OPTIONS = [{"label": "This", "description": "The first"}, {"label": "That", "description": "The second"}]
 _QUESTION = {"id": "a", "header": "Choice", "question": "Which?", "options": _OPTIONS}
 
-
-def in_codexs_words(reply):
-    """A reply that was written with DSH's tools."""
-
-    def patch(*lines):
-        return ToolCall("apply_patch", {"freeform": "\n".join(["*** Begin Patch", *lines, "*** End Patch"])})
-
-    def call(tool):
-        given = tool.arguments
-        match tool.name:
-            case "bash":
-                return ToolCall("exec_command", {"cmd": given["command"], "yield_time_ms": 30_000})
-            case "write":
-                return patch(f"*** Add File: {given['file_path']}", f"+{given['content']}")
-            case "edit":
-                old, new = given["old_string"], given["new_string"]
-                return patch(f"*** Update File: {given['file_path']}", "@@", f"-{old}", f"+{new}")
-            case "todo_write":
-                plan = [{"step": todo["content"], "status": todo["status"]} for todo in given["todos"]]
-                return ToolCall("update_plan", {"plan": plan})
-            case "subagent":
-                return ToolCall("multi_agent_v1.spawn_agent", {"message": given["prompt"]})
-        return tool
-
-    return replace(reply, tools=[call(tool) for tool in reply.tools])
+in_codexs_words = partial(in_words_of, "codex")
 
 
 def needs_approval(command):

@@ -187,7 +187,7 @@ class ToyLauncher:
 class ToySetup(Setup):
     tested_version = "1.0"
 
-    def adapter(self, home, token, workspace):
+    def adapter(self, home, token, workspace, environ):
         return Toy(workspace)
 
     def launcher(self, home, workspace, command, arguments):

@@ -13,7 +13,7 @@ import httpx2
 import pytest
 
 from tests.e2e import product as product_module
-from tests.e2e.demo import left_behind, running_demo
+from tests.e2e.demo import check_whole_night
 from tests.e2e.product import Product
 
 ROOT = Path(__file__).parents[2]
@@ -49,17 +49,7 @@ def test_every_file_of_the_packages_is_installed(environment):
 
 
 def test_the_demo_plays_its_night_and_leaves_nothing(environment, tmp_path):
-    scratch, command = tmp_path.resolve() / "scratch", [environment / "bin" / "python", "-m", "watchkeeper"]
-    with running_demo(command, scratch, cwd=add_namesakes(tmp_path / "project")) as demo:
-        output = demo.communicate(timeout=300)[0]
-        assert demo.returncode == 0, output
-        assert left_behind(scratch) == []
-    table = output.split("$ watchkeeper status")[1].split("$ watchkeeper why")[0]
-    assert "stopped" in table and "backup-1" in table and "[2] Port the parser" in table, output
-    assert "Telling the model to change course" in output and "Stopped, because 8 steps in a row" in output, output
-    assert "unfinished" in table and "2 open to-dos" in table, output
-    assert "verified" in table and "sent back: round 1 of 5" in output, output
-    assert "Traceback" not in output
+    check_whole_night([environment / "bin" / "python", "-m", "watchkeeper"], cwd=add_namesakes(tmp_path / "project"))
 
 
 def test_run_supervises_and_serves_its_pages_in_both_languages(environment, monkeypatch):

@@ -67,7 +67,9 @@ async def _run(demo: _Demo) -> None:
         f"Starting real {written(demo.host)} with a scripted model. Seven tasks will meet a rate limit, an outage,"
     )
     click.echo('an empty balance, a loop, a false "done" with and without --until, and a full context.\n')
-    async with open_service(demo.home, port=0, host=demo.host, workspace=demo.workspace, environ={}) as service:
+    # As the host has it. With the person's, we would join their own Codex and read their keys.
+    environ = {"HOME": str(demo.home.root.parent)}
+    async with open_service(demo.home, port=0, host=demo.host, workspace=demo.workspace, environ=environ) as service:
         with anyio.CancelScope() as until_signal:
             end_on_signals(service, until_signal)
             await _play(demo, service)

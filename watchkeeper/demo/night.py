@@ -13,7 +13,12 @@ from machines.vocabulary import OUR_PREFIX
 from watchkeeper.demo.model import Reply, ScriptedModel, bash, todos
 from watchkeeper.demo.words import in_words_of
 
-CONFIG = '[handoff]\nthreshold = 0.7\n[recovery]\nfallback_models = ["backup/backup-1"]\n'
+CONFIG = """[handoff]
+threshold = 0.7
+[recovery]
+# The second is for a host that keeps a session with its provider.
+fallback_models = ["backup/backup-1", "deepseek-official/backup-1"]
+"""
 
 _LONG = "Port the parser to the new AST. Never touch legacy/."
 _THROTTLED = "Write the release notes"
@@ -38,12 +43,16 @@ async def play(supervisor: Supervisor, host: str, model: ScriptedModel, workspac
 
     note_sent = threading.Event()
     script(
+        bash("echo statements ported", "Port the statements", input_tokens=21_000),
+        Reply("The parser is ported, and the error messages are unchanged.", input_tokens=34_000),
+        marker=_SUMMARY.splitlines()[-1],
+    )
+    script(
         bash("echo lexer ported", "Port the lexer", input_tokens=240_000),
         Reply(tools=bash("echo expressions ported").tools, input_tokens=495_000, hold=note_sent),
         bash("echo 41 passed", "Run the tests", input_tokens=701_000),
-        bash("echo statements ported", "Port the statements", input_tokens=21_000),
-        Reply("The parser is ported, and the error messages are unchanged.", input_tokens=34_000),
         marker=_LONG,
+        repeat=True,  # a host may drop a request, and send it again with the note
     )
     script(Reply(_SUMMARY, delay_s=2), marker=_LONG, summary=True)
     script(

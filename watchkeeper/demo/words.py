@@ -21,4 +21,26 @@ def _for_opencode(call: ToolCall) -> ToolCall:
     return ToolCall(call.name, given)
 
 
-_TRANSLATIONS = {"opencode": _for_opencode}
+def _for_codex(call: ToolCall) -> ToolCall:
+    given = call.arguments
+    match call.name:
+        case "bash":
+            return ToolCall("exec_command", {"cmd": given["command"], "yield_time_ms": 30_000})
+        case "write":
+            return _patch(f"*** Add File: {given['file_path']}", f"+{given['content']}")
+        case "edit":
+            old, new = given["old_string"], given["new_string"]
+            return _patch(f"*** Update File: {given['file_path']}", "@@", f"-{old}", f"+{new}")
+        case "todo_write":
+            plan = [{"step": todo["content"], "status": todo["status"]} for todo in given["todos"]]
+            return ToolCall("update_plan", {"plan": plan})
+        case "subagent":
+            return ToolCall("multi_agent_v1.spawn_agent", {"message": given["prompt"]})
+    return call
+
+
+def _patch(*lines: str) -> ToolCall:
+    return ToolCall("apply_patch", {"freeform": "\n".join(["*** Begin Patch", *lines, "*** End Patch"])})
+
+
+_TRANSLATIONS = {"opencode": _for_opencode, "codex": _for_codex}

@@ -74,14 +74,17 @@ class Setup(Protocol):
     def tested_version(self) -> str:
         """`doctor` warns of any other."""
 
-    def adapter(self, home: Home, token: str, workspace: Path | None) -> "Adapter":
-        """`token` is the one in `endpoint.json`. There is a `workspace` only if this host is launched, there."""
+    def adapter(self, home: Home, token: str, workspace: Path | None, environ: Mapping[str, str]) -> "Adapter":
+        """`token` is the one in `endpoint.json`. There is a `workspace` only if this host is launched, there.
+
+        Find the person's files by `environ` alone: the demo's leads to none of them.
+        """
 
     def launcher(self, home: Home, workspace: Path, command: str | None, arguments: Sequence[str]) -> Launcher:
         """For `run`. `command` is a command line in place of the usual program. Nothing is started yet."""
 
     def demo_launcher(self, home: Home, workspace: Path, model_url: str) -> Launcher:
-        """One that has the models of `demo/night.py`, reaches nothing else, and writes only beside `home`."""
+        """One that has the models of `demo/night.py`, reaches nothing else, and has `home`'s parent for `HOME`."""
 
     def install(self, home: Home, profile: str | None) -> Iterable[Said]:
         """Have the person's own copy of the host connect to this home's supervisor."""

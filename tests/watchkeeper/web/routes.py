@@ -10,7 +10,7 @@ from watchkeeper.web.app import create_app
 
 
 def _routes():
-    adapters = {name: setup_of(name).adapter(MagicMock(), "token", None) for name in HOSTS}
+    adapters = {name: setup_of(name).adapter(MagicMock(), "token", None, {}) for name in HOSTS}
     return create_app(Mock(adapters=adapters), MagicMock(), "token").routes
 
 

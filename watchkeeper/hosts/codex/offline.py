@@ -5,12 +5,56 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
+import anyio
 import tomlkit
+
+from watchkeeper.home import Home
+from watchkeeper.hosts.codex import hooks
+from watchkeeper.hosts.codex.daemon import connected
+from watchkeeper.hosts.codex.launcher import Launcher
+from watchkeeper.hosts.codex.places import Places, codex_home, socket_in
+from watchkeeper.hosts.setup import LaunchError, Running
 
 _INHERITED = ("PATH", "LANG", "LC_ALL", "TZ")  # and so no real key, proxy or configuration
 # The window, and whether it sees images. The names are those of the demo's night.
 _MODELS = {"deepseek-flash": (1_000_000, True), "deepseek-v4-pro": (1_000_000, False), "backup-1": (200_000, True)}
 _FEATURES_OFF = ("plugins", "apps", "daemon_updates", "shell_snapshot", "unbounded_connection_retries")
+_LONGEST_SOCKET_PATH = 103
+
+
+class DemoLauncher(Launcher):
+    """The one place where we trust our own hooks: in a Codex home that we have just made, and will delete."""
+
+    def __init__(self, home: Home, workspace: Path, model_url: str) -> None:
+        if len(os.fsencode(Places(home).gate)) > _LONGEST_SOCKET_PATH:
+            raise LaunchError(
+                f"The hooks need a socket in {home.root}, which is too long. Set TMPDIR to a shorter path."
+            )
+        super().__init__(home, workspace, environ=offline_environment(model_url, home.root.parent, workspace))
+        hooks.File(codex_home(self._environ)).add(Places(home))
+        self._bound: Path | None = None
+
+    def start(self) -> Running:
+        running = super().start()
+        self._bound = self._socket.resolve()
+        anyio.run(trust_hooks, codex_home(self._environ))
+        return running
+
+    def stop(self, grace_s: float = 0) -> None:
+        """Codex keeps the socket itself and a lock for it in /tmp, and would leave them there."""
+        super().stop(grace_s)
+        if self._bound:
+            self._bound.unlink(missing_ok=True)
+            self._bound.with_suffix(".lock").unlink(missing_ok=True)
+
+
+async def trust_hooks(throwaway_home: Path) -> None:
+    """What a person does with /hooks."""
+    async with connected(socket_in(throwaway_home)) as daemon:
+        [listing] = (await daemon.call("hooks/list", cwds=[str(throwaway_home)]))["data"]
+        trust = {hook["key"]: {"trusted_hash": hook["currentHash"]} for hook in listing["hooks"]}
+        edit = {"keyPath": "hooks.state", "value": trust, "mergeStrategy": "upsert"}
+        await daemon.call("config/batchWrite", edits=[edit], reloadUserConfig=True)
 
 
 def offline_environment(

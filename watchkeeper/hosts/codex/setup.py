@@ -27,10 +27,10 @@ class CodexSetup(Setup):
     def tested_version(self) -> str:
         return program.VERSION
 
-    def adapter(self, home: Home, token: str, workspace: Path | None) -> "Adapter":
+    def adapter(self, home: Home, token: str, workspace: Path | None, environ: Mapping[str, str]) -> "Adapter":
         from watchkeeper.hosts.codex.host import CodexHost
 
-        return CodexHost(home, codex_home(os.environ) if workspace else None)
+        return CodexHost(home, codex_home(environ) if workspace else None)
 
     def launcher(self, home: Home, workspace: Path, command: str | None, arguments: Sequence[str]) -> Launcher:
         from watchkeeper.hosts.codex import launcher
@@ -38,7 +38,9 @@ class CodexSetup(Setup):
         return launcher.Launcher(home, workspace, command=command, arguments=arguments)
 
     def demo_launcher(self, home: Home, workspace: Path, model_url: str) -> Launcher:
-        raise UserError("There is no demo on Codex. Leave out --host to see the same night on DSH.")
+        from watchkeeper.hosts.codex import offline
+
+        return offline.DemoLauncher(home, workspace, model_url)
 
     def install(self, home: Home, profile: str | None) -> Iterable[Said]:
         return installing.install(home)

@@ -26,7 +26,7 @@ class DshSetup(Setup):
 
         return bundled.VERSION
 
-    def adapter(self, home: Home, token: str, workspace: Path | None) -> "Adapter":
+    def adapter(self, home: Home, token: str, workspace: Path | None, environ: Mapping[str, str]) -> "Adapter":
         from watchkeeper.hosts.dsh.host import DshHost
         from watchkeeper.passes import Passes
 

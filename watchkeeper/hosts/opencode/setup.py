@@ -26,7 +26,7 @@ class OpencodeSetup(Setup):
     def tested_version(self) -> str:
         return program.VERSION
 
-    def adapter(self, home: Home, token: str, workspace: Path | None) -> "Adapter":
+    def adapter(self, home: Home, token: str, workspace: Path | None, environ: Mapping[str, str]) -> "Adapter":
         from watchkeeper.hosts.opencode.host import OpencodeHost
         from watchkeeper.passes import Passes
 
