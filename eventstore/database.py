@@ -16,6 +16,7 @@ _NO_LOCKS = "win32-none" if os.name == "nt" else "unix-none"
 
 class ReadOnlyDatabase:
     def __init__(self, path: Path) -> None:
+        schema.refuse_old_sqlite()
         self.path = path
         self._connection: sqlite3.Connection | None = None
         self._current = False

@@ -8,6 +8,8 @@ from machines.events.inputs import StepAsked, StepFinished
 
 APPLICATION_ID = 0x574B4C47  # "WKLG"
 FORMAT = 2
+# bulk.py binds more than the 999 values that older ones allow. The newest syntax that we use is FILTER, of 3.30.
+OLDEST_SQLITE = (3, 32)
 
 # Steps are most of any log, so they stay out of the index of kinds. A query must repeat this term to use that index.
 STEPS = frozenset({StepAsked, StepFinished})
@@ -33,6 +35,14 @@ _VERSION_1 = (
     f"PRAGMA application_id = {APPLICATION_ID}",
     "PRAGMA user_version = 1",
 )
+
+
+def refuse_old_sqlite() -> None:
+    if sqlite3.sqlite_version_info < OLDEST_SQLITE:
+        raise StorageError(
+            f"watchkeeper needs SQLite {'.'.join(map(str, OLDEST_SQLITE))} or later, and this Python has "
+            f"{sqlite3.sqlite_version}. Install watchkeeper with a Python that has a newer one, such as uv's own."
+        )
 
 
 def migrate(connection: sqlite3.Connection) -> None:

@@ -54,10 +54,10 @@ def check_up(
 
 
 def _log(home: Home) -> Finding:
-    if not home.log_db.exists():
-        return Finding("log", "ok", f"there is no {home.log_db} yet; `watchkeeper run` makes it")
     try:
         with Reader(home.log_db) as reader:
+            if not home.log_db.exists():
+                return Finding("log", "ok", f"there is no {home.log_db} yet; `watchkeeper run` makes it")
             reader.verify()
             return Finding("log", "ok", f"{home.log_db}, up to event {reader.last_id():,}")
     except StorageError as error:  # it says what to do, and for a newer log that is not to restore a backup

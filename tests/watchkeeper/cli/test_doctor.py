@@ -109,6 +109,15 @@ def test_another_version_of_the_bundled_dsh(monkeypatch):
     assert "Reinstall" in doctor()["dsh"]
 
 
+@pytest.mark.parametrize("command", ["doctor", "status", "log"])
+def test_a_sqlite_that_is_too_old_is_named_before_a_log_is_made(home, monkeypatch, command):
+    monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 31, 1))
+    monkeypatch.setattr(sqlite3, "sqlite_version", "3.31.1")
+    result = CliRunner().invoke(main, command, catch_exceptions=False)
+    assert result.exit_code == 1 and "needs SQLite 3.32 or later, and this Python has 3.31.1" in result.output
+    assert not home.log_db.exists()
+
+
 def test_a_row_for_another_home_is_mended_by_its_remedy(profile, tmp_path):
     profile.install(Home(tmp_path / "other"))
     assert doctor()["plugin"].endswith("watchkeeper plugin install --profile web")
