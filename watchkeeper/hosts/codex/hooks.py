@@ -15,18 +15,26 @@ Standing = Literal["trusted", "untrusted", "absent"]
 
 _EVENTS = ("PreModelRequest", "PreCompact", "UserPromptSubmit")
 _SCRIPT = Path(__file__).resolve().with_name("hook.py")
-_OURS = "watchkeeper/hosts/codex/hook.py"
+_OURS = "codex/watchkeeper-hook.py"
 _TIMEOUT_S = 15
 
 
 def command(places: Places) -> str:
     """It ends well even once watchkeeper has been uninstalled. With status 2, Codex would refuse every prompt."""
-    return f"{shlex.join([sys.executable, '-IS', str(_SCRIPT), str(places.root)])} || true"
+    return f"{shlex.join([sys.executable, '-IS', str(places.hook), str(places.root)])} || true"
+
+
+def copy_script(places: Places) -> None:
+    try:
+        places.root.mkdir(mode=0o700, exist_ok=True)
+        replace_file(places.hook, _SCRIPT.read_bytes())
+    except OSError as error:
+        raise UserError(f"Cannot write in {places.root}: {error.strerror}.") from error
 
 
 def standing(listed: Iterable[dict[str, Any]], places: Places) -> Standing:
-    """`listed` is the daemon's account."""
-    ours = [hook for hook in listed if _folder_in(hook) == places.root]
+    """`listed` is the daemon's account. It also lists hooks whose Python or script is gone, which fail in silence."""
+    ours = [hook for hook in listed if _folder_in(hook) == places.root and _can_run(hook["command"])]
     if len({hook["eventName"] for hook in ours}) < len(_EVENTS):
         return "absent"
     runs = all(hook["enabled"] and hook["trustStatus"] in ("trusted", "managed") for hook in ours)
@@ -60,6 +68,7 @@ class File:
         return all(self._ours.get(event, {}).get("command") == command(places) for event in _EVENTS)
 
     def add(self, places: Places) -> None:
+        copy_script(places)
         for event in _EVENTS:
             if event not in self._ours:
                 self._ours[event] = {"type": "command", "timeout": _TIMEOUT_S}
@@ -93,3 +102,8 @@ class File:
 def _folder_in(hook: dict[str, Any]) -> Path | None:
     line = hook.get("command") or ""
     return Path(shlex.split(line)[-3]) if _OURS in line and line.endswith(" || true") else None
+
+
+def _can_run(line: str) -> bool:
+    python, _, script = shlex.split(line)[-6:-3]
+    return Path(python).exists() and Path(script).exists()

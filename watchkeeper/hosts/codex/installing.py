@@ -20,7 +20,6 @@ def install(home: Home) -> Iterator[Said]:
     earlier = file.folder
     file.add(places)
     try:
-        places.root.mkdir(mode=0o700, exist_ok=True)
         replace_file(places.joined, os.fsencode(theirs))
     except OSError as error:
         raise UserError(f"Cannot write in {places.root}: {error.strerror}.") from error
@@ -41,8 +40,16 @@ def remove(home: Home) -> Iterator[Said]:
     yield Said("watchkeeper no longer joins Codex's daemon." if asked else "watchkeeper did not join Codex's daemon.")
 
 
+def mend(home: Home) -> Iterator[Said]:
+    if (places := Places(home)).asked_to_join():
+        try:
+            hooks.copy_script(places)
+        except UserError as error:
+            yield Said(f"Codex's hook may be out of date. {error}", warning=True)
+
+
 def check(home: Home) -> Iterator[Finding]:
-    """Nothing is mended unasked, since a changed hook needs the person's trust again."""
+    """hooks.json is not mended unasked, since a changed hook needs the person's trust again."""
     if (asked := (places := Places(home)).asked_to_join()) is None:
         return
     try:

@@ -14,6 +14,7 @@ class Places:
 
     def __init__(self, home: Home) -> None:
         self.root, self._journals = home.root / "codex", home.journals
+        self.hook = self.root / "watchkeeper-hook.py"  # a copy of hook.py, whose own path has Python's version in it
         self.gate = self.root / "gate"
         self.silent = self.root / "silent"  # the hook got no answer, and does not ask while this exists
         self.joined = self.root / "joined"  # names the Codex home whose daemon the person has asked us to join

@@ -48,6 +48,9 @@ class CodexSetup(Setup):
     def remove(self, home: Home, profile: str | None) -> Iterable[Said]:
         return installing.remove(home)
 
+    def mend(self, home: Home) -> Iterable[Said]:
+        return installing.mend(home)
+
     def check_program(self) -> Finding:
         try:
             return Finding("codex", "ok", f"{program.find(os.environ)[0]} is there")
