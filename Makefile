@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run demo test simulate explore lint bench chaos real-model check-wheel docs catalogue recordings renew-recordings lock
+.PHONY: run demo test quick simulate explore lint bench chaos real-model check-wheel docs catalogue recordings renew-recordings lock
 
 run: .venv/run.stamp
 	$(BIN)/watchkeeper run $(ARGS)
@@ -13,6 +13,9 @@ demo: .venv/run.stamp
 # A third of the time goes in waiting for a host, so three workers fill two cores.
 test: .venv/dev.stamp
 	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder $(ARGS)
+
+quick: .venv/dev.stamp
+	$(BIN)/pytest -n auto --dist loadfile -m 'not dsh and not opencode and not codex and not browser' $(ARGS)
 
 simulate: .venv/dev.stamp
 	$(BIN)/python -m tests.simulation $(if $(SEED),--seed $(SEED),--seeds $(or $(SEEDS),1000))
