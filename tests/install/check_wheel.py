@@ -4,6 +4,7 @@ With WATCHKEEPER_FROM set, pip installs that, such as git+file:///path/to/checko
 """
 
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -12,6 +13,7 @@ from pathlib import Path
 import httpx2
 import pytest
 
+from tests.codex.lab import CodexLab
 from tests.e2e import product as product_module
 from tests.e2e.demo import check_whole_night
 from tests.e2e.product import Product
@@ -66,3 +68,26 @@ def test_run_supervises_and_serves_its_pages_in_both_languages(environment, monk
             assert browser.get(dsh.join("/watchkeeper-dock/main.js")).is_success
         product.kill(signal.SIGINT)
         assert product.process.returncode == 0 and product.lab.launcher.find() is None
+
+
+def test_the_plugin_finds_its_own_watchkeeper_off_the_path(environment):
+    (script,) = environment.glob("lib/*/site-packages/watchkeeper/hosts/dsh/plugin/home.js")
+    context = "{ get: () => ({ getFrom: () => true }) }"
+    ask = f"import({script.as_uri()!r}).then(({{ askForHome }}) => console.log(askForHome({context})))"
+    environ = {"WATCHKEEPER_HOME": str(environment / "家")}
+    ran = subprocess.run([shutil.which("node"), "-e", ask], env=environ, capture_output=True, text=True)
+    assert ran.stdout == f"{environment / '家'}\n", ran.stderr
+
+
+def test_without_the_bundled_dsh_only_what_needs_it_is_refused(environment, monkeypatch):
+    """This comes last, since it changes the installation to what a platform without DSH's wheel gets."""
+    uninstall = ["uninstall", "--yes", "deepseek-harness-runtime-bin"]
+    subprocess.run([sys.executable, "-m", "pip", "--quiet", "--python", environment, *uninstall], check=True)
+    monkeypatch.setattr(product_module, "WATCHKEEPER", str(environment / "bin" / "watchkeeper"))
+    with Product(start=False, lab=CodexLab(start=False)) as product:
+        refused = product.cli("run", "--no-open", "--port", "0", check=False)
+        assert refused.returncode == 1 and "has no bundled DSH" in refused.stderr
+        assert "has no bundled DSH" in product.cli("doctor", check=False).stdout
+        product.run("--host", "codex")
+        assert product.rests(product.cli("start", "A task").stdout.strip()).turn.ending == "completed"
+        product.cli("doctor")

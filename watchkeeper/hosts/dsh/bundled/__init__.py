@@ -4,23 +4,31 @@ import json
 from importlib import metadata
 from pathlib import Path
 
-from deepseek_harness_runtime import bundled_runtime_path  # type: ignore[import-untyped]
-
 from watchkeeper.errors import UserError
 
 VERSION = "0.2.1rc2"
+# As in the marker in pyproject.toml.
+_PLATFORMS = "Linux with glibc 2.28+ and macOS 14+, on x86-64 and ARM64, and for Windows on x86-64"
 _LOG_FORMAT = "v4"
 _PICKER_HOOK = Path(__file__).with_name("picker-hook.cjs")
 
 
 def executable() -> Path:
     """The runtime itself. Its `dsh` command is a Python wrapper, which on Windows would stay between us and it."""
-    installed = metadata.version("deepseek-harness-runtime-bin")
+    try:
+        installed = metadata.version("deepseek-harness-runtime-bin")
+    except metadata.PackageNotFoundError:
+        raise UserError(
+            f"This installation has no bundled DSH, which is built only for {_PLATFORMS}. "
+            "Name a DSH with `run --dsh CMD`, or another host with --host."
+        ) from None
     if installed != VERSION:
         raise UserError(
             f"watchkeeper bundles DSH {VERSION}, but {installed} is installed. "
             "Reinstall watchkeeper, or name a DSH with --dsh."
         )
+    from deepseek_harness_runtime import bundled_runtime_path  # type: ignore[import-untyped]
+
     try:
         return Path(bundled_runtime_path())
     except FileNotFoundError as error:
