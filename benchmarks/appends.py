@@ -11,9 +11,9 @@ from actors.clock import now_ms
 from actors.supervisor import Supervisor
 from benchmarks import peers, texts
 from benchmarks.measuring import forked, percentile, ratio, rounds, table, typical
-from benchmarks.workload import POLICY, Chain, store
+from benchmarks.workload import POLICY, SPENT_TODAY, Chain, store
 from eventstore.log import Log
-from machines.events.inputs import Outcome, StepAsked
+from machines.events.inputs import Observation, Outcome, Spent, StepAsked
 from machines.session.owed import owed
 from machines.vocabulary import Abilities
 from watchkeeper.briefs.writer import Writer
@@ -88,12 +88,16 @@ class InstantHost:
 
 
 async def _session(supervisor, chain, meter):
-    session = chain.first
+    """Each input takes the way that it takes from a host, a person or a worker."""
+    session, watcher = chain.first, supervisor.watchers[InstantHost.name]
     for message, _, events in chain.exchanges:
         sent = time.perf_counter()
         if type(message) is StepAsked:
-            await supervisor.watchers[InstantHost.name].gate(session, message)
+            await watcher.gate(session, message)
             await supervisor.caught_up(session)  # the gate answers before the commit
+        elif isinstance(message, Observation):
+            await watcher.observe(session, message)
+            await supervisor.caught_up(session)
         elif isinstance(message, Outcome):  # the supervisor's worker posts it
             await supervisor.until(lambda: not owed(supervisor.state(session)))
         else:
@@ -111,6 +115,9 @@ async def _supervise(home, chains, meter, beside):
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(supervisor.run)
             await supervisor.until(lambda: supervisor.host_up)
+            spent = Spent(at=now_ms(), purpose="other", usage=SPENT_TODAY)  # the supervisor adds it to each question
+            await supervisor.watchers[host.name].observe("session-other", spent)
+            await supervisor.caught_up("session-other")
             if beside:
                 await tasks.start(_keep_busy, beside, supervisor, home)
             first = log.reader.last_id()

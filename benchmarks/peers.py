@@ -9,7 +9,7 @@ from contextlib import closing, contextmanager
 import msgspec
 from dbos import DBOS
 from eventsourcing.application import Application
-from eventsourcing.domain import Aggregate, event
+from eventsourcing.domain import Aggregate
 from eventsourcing.persistence import Transcoder
 
 from benchmarks.workload import in_turns
@@ -62,9 +62,14 @@ class _Msgspec(Transcoder):
 class Session(Aggregate):
     """It keeps only the last event, so the peer is not charged for our machine."""
 
-    @event("Happened")
+    class Happened(Aggregate.Event):
+        body: object
+
+        def apply(self, session):
+            session.last = self.body
+
     def record(self, body):
-        self.last = body
+        self.trigger_event(self.Happened, body=body)  # quicker than the @event decorator
 
 
 class Sessions(Application):

@@ -20,6 +20,7 @@ from machines.turn import Starting
 from machines.usage import Day, Usage
 from machines.vocabulary import Carried
 from machines.work import FileChange
+from watchkeeper.hosts import FIRST_HOST
 
 POLICY = Policy()
 WINDOW, COMPACTION_POINT = 1_000_000, 678_464
@@ -29,6 +30,7 @@ _BUSY = read_failure(
     code="SERVER", status=503, message="Service is too busy. Please try again later.", mask=str, now_ms=0
 )
 _MODEL = "deepseek-official/deepseek-flash"
+SPENT_TODAY = Usage(model=_MODEL, listed_usd=1.234567891)
 _STEPS_IN_A_TURN = (1, 39)
 # Of steps; of turns.
 _ASKS_APPROVAL, _GETS_A_NOTE, _FAILS = 0.01, 0.005, 0.1
@@ -51,7 +53,8 @@ class Chain:
         self.first = f"session-{uuid.UUID(int=self._random.getrandbits(128))}"
         self.state = State(session=self.first)
         self.exchanges, self.size = [], 0
-        self._see(i.SessionSeen, title=f"Port module {seed} to the new parser", directory="/home/me/project")
+        title = f"Port module {seed} to the new parser"
+        self._see(i.SessionSeen, title=title, directory="/home/me/project", host=FIRST_HOST)
 
     def work(self, events):
         """Whole turns, until that many more events are stored."""
@@ -98,7 +101,7 @@ class Chain:
                 output_cap=256_000,
                 fixed_tokens=8412,
                 model=_MODEL,
-                day=Day(date="2027-01-02", usd=1.234567891),
+                day=Day(date="2027-01-02", usd=SPENT_TODAY.listed_usd),
                 by_person=step == 1,
                 digest=self._random.getrandbits(16) if step > 1 else None,
             )
