@@ -10,6 +10,7 @@ from contextlib import suppress
 from typing import NoReturn
 
 import anyio
+from msgspec import Struct
 
 from actors.clock import Jumps
 from actors.session import MAILBOX_SIZE, ActorCrashed, Letter, SessionActor, Surroundings
@@ -25,15 +26,12 @@ _RETRY_WRITE_S = 1.0
 _SYSTEM_STATE = State(session=SYSTEM)
 
 
-class _Draft:
+class _Draft(Struct):
     """What becomes of an actor if the transaction commits."""
 
-    __slots__ = ("crash", "decided", "state")
-
-    def __init__(self, state: State) -> None:
-        self.state = state
-        self.decided = 0  # letters, from the front of its mailbox
-        self.crash: Exception | None = None  # over the letter after those
+    state: State
+    decided: int = 0  # letters, from the front of its mailbox
+    crash: Exception | None = None  # over the letter after those
 
 
 class Committer:
@@ -50,6 +48,7 @@ class Committer:
         self._secrets = around.secrets
         self._committed = committed
         self._jumps = Jumps(around.now)
+        self._posted_at = 0
         self._ready: dict[SessionActor, None] = {}
         self._system: list[SystemEvent] = []
         self._wanted = anyio.Event()
@@ -70,7 +69,10 @@ class Committer:
                     self.post(actor, ClockJumped(at=self.now(), by_ms=by_ms))
 
     def post(self, actor: SessionActor, message: Input | None, *, keep: bool = True) -> Letter:
-        self.check_clock()
+        now, last = self.now(), self._posted_at
+        self._posted_at = now
+        if now != last or not self._ready:  # mail that comes at one moment needs one look
+            self.check_clock()
         letter = Letter(message and self._secrets.for_log(actor.state.root, message), keep=keep)
         actor.mailbox.append(letter)
         self._ready[actor] = None
@@ -187,7 +189,8 @@ class Committer:
             except Exception as error:
                 draft.crash = error
                 return
-            commits += [Commit(step.cause, step.decisions, step.state) for step in steps + inherited]
+            for step in steps + inherited:
+                commits.append(Commit(step.cause, step.decisions, step.state))
             if steps:
                 letter.step, draft.state = steps[-1], steps[-1].state
             draft.decided += 1
@@ -197,7 +200,7 @@ class Committer:
         assert step.state.successor
         heir = self.actor(step.state.successor)
         draft = drafts.setdefault(heir, _Draft(heir.state))
-        steps = list(heir.decide(draft.state, step.bequest, self.in_force))
+        steps = heir.decide(draft.state, step.bequest, self.in_force)
         draft.state = steps[-1].state
         return steps
 

@@ -1,12 +1,13 @@
 """The actor of one session. It decides its mail, and once that is committed, does what the new state owes."""
 
 import logging
-from collections.abc import Awaitable, Callable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from typing import Protocol
 
 import anyio
 from anyio.abc import TaskGroup
+from msgspec import Struct
 from msgspec.structs import replace
 
 from actors.briefs import Briefs
@@ -30,25 +31,23 @@ MAILBOX_SIZE = 256
 _TRY_AGAIN_S = 0.5
 _AFTER_A_BUG_S = 60
 _ALERT_LOOK_S = 5
+_MAY_CHANGE_MODEL = (i.TurnFailed, i.BriefFailed, i.Probed)
 
 
 class ActorCrashed(Exception):
     """A bug of ours kept an input from being decided."""
 
 
-class Letter:
+class Letter(Struct, eq=False):
     """An input on its way to the log. With no input, it only brings the session's policy up to date."""
 
-    __slots__ = ("crashes", "done", "error", "foreseen", "keep", "message", "step")
-
-    def __init__(self, message: i.Input | None, *, keep: bool) -> None:
-        self.message = message
-        self.keep = keep  # a fact, which waits out a failed write; a request is refused instead
-        self.foreseen: list[Step] | None = None
-        self.step: Step | None = None
-        self.error: Exception | None = None
-        self.done = False
-        self.crashes = 0
+    message: i.Input | None
+    keep: bool  # a fact, which waits out a failed write; a request is refused instead
+    foreseen: list[Step] | None = None
+    step: Step | None = None
+    error: Exception | None = None
+    done: bool = False
+    crashes: int = 0
 
 
 class Surroundings(Protocol):
@@ -98,18 +97,20 @@ class SessionActor:
         waiting = (getattr(letter.message, "cursor", None) for letter in reversed(self.mailbox))
         return next(filter(None, waiting), self.state.cursor)
 
-    def decide(self, state: State, message: i.Input | None, in_force: i.PolicyAdopted) -> Iterator[Step]:
+    def decide(self, state: State, message: i.Input | None, in_force: i.PolicyAdopted) -> list[Step]:
         """The input's step, behind one that adopts the policy in force. Nothing counts until they are committed."""
+        steps = []
         if not follows(state, in_force):
-            step = take_step(state, replace(in_force, at=message.at if message else self._around.now()))
-            yield step
-            state = step.state
-        if isinstance(message, i.TurnFailed | i.BriefFailed):  # nothing may read the error's text after this
-            message = replace(message, failure=with_matches(message.failure, in_force.policy))
-        if isinstance(message, i.TurnFailed | i.BriefFailed | i.Probed) and self.host:  # each may lead to another model
-            message = replace(message, windows=windows_of(self.host, in_force.policy))
+            steps.append(take_step(state, replace(in_force, at=message.at if message else self._around.now())))
+            state = steps[0].state
+        if isinstance(message, _MAY_CHANGE_MODEL):
+            if not isinstance(message, i.Probed):  # nothing may read the error's text after this
+                message = replace(message, failure=with_matches(message.failure, in_force.policy))
+            if self.host:
+                message = replace(message, windows=windows_of(self.host, in_force.policy))
         if message:
-            yield take_step(state, message)
+            steps.append(take_step(state, message))
+        return steps
 
     def foresee(self, in_force: i.PolicyAdopted) -> Step:
         """Decide the mail ahead of its commit. Returns the step of the last letter, which must have an input."""
@@ -123,7 +124,7 @@ class SessionActor:
         """Those that were foreseen stand, since the host may have acted on them."""
         if letter.foreseen and letter.foreseen[0].before is state:
             return letter.foreseen
-        return list(self.decide(state, letter.message, in_force))
+        return self.decide(state, letter.message, in_force)
 
     def act(self) -> None:
         """Start on what the committed state owes."""

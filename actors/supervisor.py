@@ -191,7 +191,8 @@ class Supervisor:
 
     async def caught_up(self, session: str) -> None:
         """Wait until the session's mail has been decided."""
-        await self.until(lambda: not ((actor := self._committer.actors.get(session)) and actor.mailbox))
+        while (actor := self._committer.actors.get(session)) and actor.mailbox:
+            await self._committer.next_transaction()
 
     async def open_for(self, task: str, directory: str, host: str = "", permission: str | None = None) -> str:
         """An empty session that is named after the task."""

@@ -89,7 +89,7 @@ class HostWatcher:
             observation = replace(observation, host=self._host.name, abilities=abilities)
         if len(actor.mailbox) >= MAILBOX_SIZE:
             await self._committer.room_in(actor)
-        if isinstance(observation, i.StepFinished | i.Spent) and observation.usage:
+        if isinstance(observation, (i.StepFinished, i.Spent)) and observation.usage:
             with suppress(StorageError):  # then the day is still to be read from the log
                 self._day.add(observation.at, observation.usage)
         self._committer.post(actor, observation)

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from machines.chain import Loop
 from machines.events import decisions as d
 from machines.events import inputs as i
-from machines.folding import Folds, in_chain, in_meter
+from machines.folding import Folds, in_chain
 from machines.outcome import in_work
 from machines.state import State
 from machines.turn import Open
@@ -58,10 +58,10 @@ def _in_loop(state: State, **changes: object) -> State:
 
 @FOLDS.on(i.StepAsked)
 def _step_asked(state: State, asked: i.StepAsked) -> State:
-    loop, digest = state.chain.loop, asked.digest
+    loop, stuck_on, digest = state.chain.loop, state.chain.work.stuck_on, asked.digest
     if loop.background and not asked.background:  # what it may have waited for is over, so it gets a fresh look
         loop = Loop()
-    if asked.waited or digest not in (None, *state.chain.work.stuck_on):
+    if stuck_on and (asked.waited or digest not in (None, *stuck_on)):
         state = in_work(state, stuck_on=())
     recent, repeats, probation = loop.recent, loop.repeats, loop.probation
     if asked.waited:
@@ -78,7 +78,7 @@ def _step_asked(state: State, asked: i.StepAsked) -> State:
         background=asked.background,
         probation=probation,
     )
-    return in_chain(state, loop=loop)
+    return replace(state, chain=replace(state.chain, loop=loop))
 
 
 @FOLDS.on(d.Redirected)
@@ -113,12 +113,14 @@ def _woken(state: State, _: i.TurnStarted) -> State:
 
 @FOLDS.on(i.StepFinished)
 def _tools_began(state: State, step: i.StepFinished) -> State:
-    return in_meter(state, tools_began_ms=state.meter.worked_ms if step.tools else None)
+    meter = state.meter
+    return replace(state, meter=replace(meter, tools_began_ms=meter.worked_ms if step.tools else None))
 
 
 @FOLDS.on(i.StepAsked, i.TurnStarted, i.TurnEnded, i.TurnFailed, d.TurnLost)
 def _tools_ended(state: State, _: object) -> State:
-    return state if state.meter.tools_began_ms is None else in_meter(state, tools_began_ms=None)
+    meter = state.meter
+    return state if meter.tools_began_ms is None else replace(state, meter=replace(meter, tools_began_ms=None))
 
 
 @FOLDS.on(d.Notified)

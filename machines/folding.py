@@ -33,6 +33,7 @@ class Folds(defaultdict[type[Event], list[Fold]]):
         return fold
 
 
+# Passing keywords on costs more than the change itself, so the folds of every step call `replace` themselves.
 def in_chain(state: State, **changes: Any) -> State:
     return replace(state, chain=replace(state.chain, **changes))
 

@@ -16,13 +16,14 @@ def _in_spending(state: State, **changes: Any) -> State:
     return in_chain(state, spending=replace(state.chain.spending, **changes))
 
 
-def _with(state: State, usage: Usage | None) -> State:
-    return _in_spending(state, by_model=added(state.chain.spending.by_model, usage)) if usage else state
+def _with(state: State, usage: Usage) -> State:
+    spending = replace(state.chain.spending, by_model=added(state.chain.spending.by_model, usage))
+    return replace(state, chain=replace(state.chain, spending=spending))
 
 
 @FOLDS.on(i.StepFinished)
 def _step_finished(state: State, step: i.StepFinished) -> State:
-    return _with(state, step.usage)
+    return _with(state, step.usage) if step.usage else state
 
 
 @FOLDS.on(i.Spent)
@@ -40,7 +41,8 @@ def _asked(state: State, asked: i.StepAsked | i.SubagentAsked) -> State:
     if day is None:
         return state
     counts_from = spending.day_counts_from if spending.day and spending.day.date == day.date else 0
-    return _in_spending(state, day=day, day_counts_from=day.usd if counts_from is None else counts_from)
+    spending = replace(spending, day=day, day_counts_from=day.usd if counts_from is None else counts_from)
+    return replace(state, chain=replace(state.chain, spending=spending))
 
 
 @FOLDS.on(i.PersonSpoke, i.TaskGiven, i.ResumeAsked, i.HandoffAsked, i.NoteWritten, i.Arrived)

@@ -119,13 +119,13 @@ def _taken_by_person(turn: Turn, _: Event) -> Turn:
 def _step_asked(turn: Turn, asked: i.StepAsked) -> Turn:
     if asked.goal_armed:  # every stop disarms a goal, so a person has armed it since
         turn = _taken_by_person(turn, asked)
-    if isinstance(turn, Open | Cancelling) or (isinstance(turn, Holding) and turn.step == asked.step):
+    if isinstance(turn, (Open, Cancelling)) or (isinstance(turn, Holding) and turn.step == asked.step):
         return replace(turn, at=asked.at)
     return _as(Open, turn, at=asked.at)
 
 
 def _step_finished(turn: Turn, step: i.StepFinished) -> Turn:
-    if isinstance(turn, Open | Cancelling) or (isinstance(turn, Holding) and step.step < turn.step):
+    if isinstance(turn, (Open, Cancelling)) or (isinstance(turn, Holding) and step.step < turn.step):
         return replace(turn, at=step.at, ending=None)
     return _as(Open, turn, at=step.at, ending=None)
 

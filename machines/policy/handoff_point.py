@@ -1,5 +1,6 @@
 """Where a session's handoff point is, and whether it has been crossed."""
 
+from functools import lru_cache
 from typing import Literal
 
 from msgspec.structs import replace
@@ -26,12 +27,16 @@ def _input_tokens(capacity: Capacity) -> int | None:
     return int(_MEASURE_MARGIN * (window - cap)) if window and cap and cap < window else capacity.input_limit
 
 
+@lru_cache(maxsize=64)  # it is asked at every step
+def _hosts_point(capacity: Capacity) -> int:
+    return min(_put_off_to(capacity) or capacity.compaction_point or _NEVER, _input_tokens(capacity) or _NEVER)
+
+
 def point_for(handoff: Handoff, model: Model | None, capacity: Capacity) -> int:
     window = capacity.window
     return min(
         round(handoff.models.get(model or "", handoff.threshold) * window) if window else _NEVER,
-        _put_off_to(capacity) or capacity.compaction_point or _NEVER,
-        _input_tokens(capacity) or _NEVER,
+        _hosts_point(capacity),
         handoff.max_tokens or _NEVER,
     )
 

@@ -65,8 +65,11 @@ def wake_time(state: State) -> int | None:
     """When `decide` next has something to do without being told anything."""
     if state.catching_up:
         return None
-    timers = (stall_time, start_time, retry_time, remind_time, return_time, brief_time, silence_time, background_time)
-    return min((time for timer in timers if (time := timer(state)) is not None), default=None)
+    first = None
+    for timer in _TIMERS:
+        if (time := timer(state)) is not None and (first is None or time < first):
+            first = time
+    return first
 
 
 def retry_time(state: State) -> int | None:
@@ -114,3 +117,6 @@ def start_time(state: State) -> int | None:
     if not isinstance(turn, Starting) or (turn.wake and state.inbox.status == "owed"):
         return None
     return turn.at + round(state.policy.recovery.stall_after_s * 1000)
+
+
+_TIMERS = (stall_time, start_time, retry_time, remind_time, return_time, brief_time, silence_time, background_time)
