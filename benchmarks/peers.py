@@ -14,8 +14,13 @@ from eventsourcing.persistence import Transcoder
 
 from benchmarks.workload import in_turns
 from eventstore.bulk import insert_rows
-from eventstore.log import Log
+from eventstore.log import SETTINGS, Log
 from machines.events.codec import decode_event, encode_event, kind_of
+
+
+def _tune(connection):
+    for setting in SETTINGS:
+        connection.execute(f"PRAGMA {setting}")
 
 
 def raw_appends(directory, chains, meter):
@@ -23,8 +28,7 @@ def raw_appends(directory, chains, meter):
     Log(directory / "log.db").close()
     columns = list(in_turns(chains))
     with closing(sqlite3.connect(directory / "log.db", isolation_level=None)) as connection:
-        connection.execute("PRAGMA synchronous = FULL")
-        connection.execute("PRAGMA fullfsync = ON")
+        _tune(connection)
         meter.start()
         for column in columns:
             began = time.perf_counter()
@@ -76,6 +80,8 @@ class Sessions(Application):
     def __init__(self, directory):
         file = str(directory / "eventsourcing.db")
         super().__init__({"PERSISTENCE_MODULE": "eventsourcing.sqlite", "SQLITE_DBNAME": file})
+        with self.factory.datastore.get_connection(commit=True) as connection:  # the only one in its pool
+            _tune(connection.cursor())
 
     def construct_transcoder(self):
         return _Msgspec()

@@ -28,6 +28,11 @@ __all__ = ["Commit", "Log", "LogBusy", "StorageError"]
 
 # A reader folds at most this many steps on top of a stored state.
 STEPS_PER_SNAPSHOT = 64
+# Each busy session changes a page of the index at every commit, and SQLite's defaults hold only 500 to 1,000 pages.
+SETTINGS = (
+    *("journal_mode = WAL", "synchronous = FULL", "fullfsync = ON", "journal_size_limit = 67108864"),
+    *("cache_size = 2000", "wal_autocheckpoint = 4000"),
+)
 
 
 class Commit(NamedTuple):
@@ -176,7 +181,7 @@ class Log:
         self._connection = connection = sqlite3.connect(self.path, isolation_level=None, check_same_thread=False)
         stack.callback(connection.close)
         stack.callback(self.reader.close)  # first, so that the writer is last out and folds the WAL into the file
-        for setting in ("journal_mode = WAL", "synchronous = FULL", "fullfsync = ON", "journal_size_limit = 67108864"):
+        for setting in SETTINGS:
             connection.execute(f"PRAGMA {setting}")
         connection.execute("PRAGMA secure_delete = ON")  # a free page may be used again before it is cut off
         if schema.format_of(connection, self.path) < schema.FORMAT:
