@@ -10,7 +10,7 @@ from machines.policy.settings import Action, Policy, Rule
 from tests.docs import ROOT, commands, pages, regenerated
 from watchkeeper.config import parse_config
 from watchkeeper.hosts.dsh import import_route
-from watchkeeper.web import answers, checks, control, notes, report
+from watchkeeper.web.app import API_ROUTES
 
 every_page = pytest.mark.parametrize("page", pages(), ids=lambda page: page.name)
 
@@ -71,15 +71,6 @@ def test_every_key_and_action_of_a_rule_is_documented():
 
 def test_the_api_page_lists_exactly_the_public_routes():
     served = {
-        (method, route.path)
-        for route in (
-            *answers.routes,
-            *control.routes,
-            *checks.routes,
-            *notes.routes,
-            *import_route.routes,
-            *report.routes,
-        )
-        for method in route.methods - {"HEAD"}
+        (method, route.path) for route in (*API_ROUTES, *import_route.routes) for method in route.methods - {"HEAD"}
     }
     assert set(re.findall(r"^\| `(GET|POST) (/api/[^`?]*)", read("api.md"), re.M)) == served

@@ -17,9 +17,26 @@ from watchkeeper.home import Home
 from watchkeeper.locales import Say
 from watchkeeper.passes import Passes
 from watchkeeper.roster import Roster
-from watchkeeper.web import answers, checks, control, dashboard, dock, notes, report
+from watchkeeper.web import (
+    answers,
+    checks,
+    dashboard,
+    dock,
+    endings,
+    forget,
+    handoffs,
+    health,
+    notes,
+    pauses,
+    report,
+    sessions,
+    start,
+)
 from watchkeeper.web.guard import Guard
 from watchkeeper.web.refusals import refusal, say_to
+
+_API = (answers, checks, endings, forget, handoffs, health, notes, pauses, report, sessions, start)
+API_ROUTES = [route for part in _API for route in part.routes]
 
 _STATUS_OF: dict[type[Exception], int] = {
     UserError: 400,
@@ -53,13 +70,9 @@ def create_app(hosts: Roster, home: Home, token: str) -> Starlette:
     app = Starlette(
         routes=[
             *(route for adapter in hosts.adapters.values() for route in adapter.routes()),
-            *answers.routes,
-            *control.routes,
-            *checks.routes,
+            *API_ROUTES,
             *dashboard.routes,
             *dock.routes,
-            *notes.routes,
-            *report.routes,
         ],
         middleware=[Middleware(Guard, token=token, passes=Passes(home))],
         exception_handlers=dict.fromkeys([HTTPException, *_STATUS_OF], _explain),

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import anyio.to_thread
-from msgspec import UNSET, Struct, UnsetType
+from msgspec import UNSET, UnsetType
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
@@ -13,12 +13,12 @@ from machines.events.inputs import CheckSet
 from watchkeeper.checks.tree import untracked_tests
 from watchkeeper.errors import UserError
 from watchkeeper.explain.status import status_of
-from watchkeeper.web.context import body_of, home_of, json_response, session_to_act_on, supervisor_of
+from watchkeeper.web.context import Body, body_of, home_of, json_response, session_to_act_on, supervisor_of
 
 _LONGEST_COMMAND = 4000
 
 
-class _Change(Struct, frozen=True, forbid_unknown_fields=True):
+class _Change(Body, frozen=True):
     """What is left out stays as it is."""
 
     command: str | UnsetType | None = UNSET

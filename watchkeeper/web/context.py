@@ -13,6 +13,7 @@ from starlette.responses import Response
 from actors.host import HostError, HostUnavailable, SessionFacts
 from actors.supervisor import Supervisor
 from eventstore.errors import UnknownSession
+from machines.state import State
 from watchkeeper.explain.reasons import reason_text
 from watchkeeper.home import Home
 from watchkeeper.hosts.adapter import Adapter
@@ -25,6 +26,10 @@ T = TypeVar("T")
 
 HOST_ANSWER_S = 5
 MAX_BODY_BYTES = 4 * 1024 * 1024
+
+
+class Body(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    pass
 
 
 def supervisor_of(request: HTTPConnection) -> Supervisor:
@@ -88,6 +93,10 @@ async def ask_each(hosts: Iterable[Adapter], ask: Callable[[Adapter], Awaitable[
         for host in asked:
             tasks.start_soon(ask_one, host)
     return {host.name: answers[host.name] for host in asked if host.name in answers}
+
+
+def state_of(request: Request, session: str) -> State:
+    return supervisor_of(request).state(session) or State(session=session)
 
 
 def session_of(request: Request) -> str:

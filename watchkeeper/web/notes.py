@@ -25,6 +25,7 @@ from watchkeeper.notes.checks import MAX_FILES, refusal, too_many_files
 from watchkeeper.roster import Roster
 from watchkeeper.web.context import (
     HOST_ANSWER_S,
+    Body,
     body_of,
     home_of,
     hosts_of,
@@ -43,7 +44,7 @@ class _Upload(Struct, frozen=True):
     name: str
 
 
-class _Resend(Struct, frozen=True, forbid_unknown_fields=True):
+class _Resend(Body, frozen=True):
     start: bool = False
     id: Annotated[str, Meta(pattern=rf"^{OUR_PREFIX}[A-Za-z0-9_-]{{4,64}}\Z")] | None = None
 
