@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import signal
 import subprocess
 import threading
 from contextlib import contextmanager
@@ -10,7 +11,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from machines.events import inputs as i
-from machines.events.decisions import Notified
+from machines.events.decisions import Notified, Stopped
 from tests.docs import ROOT
 from tests.e2e.product import QUICK, WATCHKEEPER, Product
 from tests.lab import until
@@ -145,12 +146,35 @@ def test_stopped_sessions_are_resumed_in_turn_but_not_one_that_the_person_stoppe
     *sessions, mine = (product.start("BALANCE") for _ in range(4))
     assert {waited(product, session)[0] for session in (*sessions, mine)} == {"needs-you"}
     stop(product, mine)
+    as_of = product.read(lambda log: log.last_id())
     [answer] = product.rows("resume", "--stopped")
     assert set(answer["resumed"]) == set(sessions) and answer["left"][mine] == "you stopped it"
     times = sorted(product.events(session, i.ResumeAsked)[0].at for session in sessions)
     assert all(later - earlier >= 290 for earlier, later in pairwise(times))
     assert {waited(product, session)[0] for session in sessions} == {"done"}
     assert len(product.model.requests(session=mine)) == 1
+    repeated = product.api("POST", "/api/resume/stopped", json={"as_of": as_of}).json()
+    assert repeated["resumed"] == answer["resumed"]
+    assert {len(product.events(session, i.ResumeAsked)) for session in sessions} == {1}
+
+
+def test_resuming_the_stopped_outlasts_a_restart_and_resumes_none_twice(product):
+    product.configure(QUICK.replace("stagger_s = 0", "stagger_s = 600"))
+    product.model.script(*[EMPTY_BALANCE] * 3, marker="TWICE")
+    sessions = {product.start("TWICE") for _ in range(2)}
+    assert {waited(product, session)[0] for session in sessions} == {"needs-you"}
+    command = [WATCHKEEPER, "resume", "--stopped", "--json"]
+    with subprocess.Popen(command, env=product.lab.environ, stdout=subprocess.PIPE) as resuming:
+        try:
+            [first] = until(lambda: [each for each in sessions if len(product.events(each, Stopped)) == 2])
+            product.kill(signal.SIGTERM)
+            product.run()
+            answer = json.loads(resuming.communicate(timeout=60)[0])
+        finally:
+            resuming.kill()
+    [second] = sessions - {first}
+    assert (answer["resumed"], answer["left"][first]) == ([second], "it stopped after you asked")
+    assert waited(product, second)[0] == "done"
 
 
 def test_slash_commands_are_refused_and_paths_are_not(product):

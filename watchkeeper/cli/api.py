@@ -1,5 +1,6 @@
 """How commands reach the running supervisor. Everything that changes something goes this way."""
 
+import math
 import os
 import re
 import sys
@@ -12,6 +13,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlencode
 
+import click
 import msgspec
 import psutil
 
@@ -27,6 +29,7 @@ _CONNECT_S = 5
 _ANSWER_S = 60
 _APPEARS_WITHIN_S = 1
 _LISTENS_WITHIN_S = 120
+_BACK_WITHIN_S = 300
 _LOOK_EVERY_S = 0.25
 
 
@@ -59,7 +62,7 @@ def _run_has_begun() -> bool:
     return False
 
 
-def comes_up(deadline: float) -> bool:
+def _comes_up(deadline: float) -> bool:
     """Whether a supervisor listens by that time of the monotonic clock."""
     while time.monotonic() < deadline:
         time.sleep(_LOOK_EVERY_S)
@@ -68,10 +71,16 @@ def comes_up(deadline: float) -> bool:
     return False
 
 
+def comes_back(deadline: float = math.inf) -> bool:
+    """For a command that outlasts a restart of the supervisor."""
+    click.echo("Lost the supervisor. Waiting for it to come back.", err=True)
+    return _comes_up(min(deadline, time.monotonic() + _BACK_WITHIN_S))
+
+
 def await_starting_supervisor() -> None:
     """For a command that follows `watchkeeper run &`. Raises `SupervisorDown`, and soon if none is starting."""
     deadline = time.monotonic() + _LISTENS_WITHIN_S
-    while not (_live_endpoint() or comes_up(time.monotonic() + _APPEARS_WITHIN_S)):
+    while not (_live_endpoint() or _comes_up(time.monotonic() + _APPEARS_WITHIN_S)):
         if time.monotonic() > deadline or not _run_has_begun():
             raise _why_unreachable()
 

@@ -7,7 +7,7 @@ import click
 import msgspec
 
 from watchkeeper.cli import api
-from watchkeeper.cli.output import complete_session, host_option, json_option, print_json, safe
+from watchkeeper.cli.output import complete_session, host_option, json_option, open_reader, print_json, safe
 from watchkeeper.cli.status import need_text
 from watchkeeper.cli.wait import timeout_option, wait_and_exit
 from watchkeeper.errors import UserError
@@ -219,7 +219,15 @@ def resume(session: str | None, everything: bool, stopped: bool, as_json: bool) 
 
 def _resume_stopped(as_json: bool) -> None:
     click.echo("Sessions that share a provider are resumed `recovery.stagger_s` apart.", err=True)
-    answer = api.call("POST", "/api/resume/stopped", timeout=None)
+    body, answer = {"as_of": open_reader().last_id()}, None
+    while answer is None:
+        try:
+            answer = api.call("POST", "/api/resume/stopped", body, timeout=None)
+        except api.NoAnswer:
+            if not api.comes_back():
+                raise UserError(
+                    "The supervisor ended midway. `watchkeeper status` shows what is still stopped."
+                ) from None
     if as_json:
         print_json(answer)
         return

@@ -16,7 +16,6 @@ from watchkeeper.explain.status import Need
 
 EXIT_CODES = {"done": 0, "unfinished": 3, "needs-you": 4, "cancelled": 5, "timeout": 124}
 
-_BACK_WITHIN_S = 300
 _NEVER_S = 10**9  # a socket cannot time much more
 _ANSWER_S = 30  # past the timeout, for the supervisor to fetch the last answer
 
@@ -76,8 +75,7 @@ def _ending(session: str, deadline: float) -> dict[str, Any]:
             params = {"timeout_ms": str(math.ceil(left_s * 1000))}
             return dict(api.call("GET", path, params=params, timeout=left_s + _ANSWER_S))
         except (api.SupervisorDown, api.NoAnswer):
-            click.echo("Lost the supervisor. Waiting for it to come back.", err=True)
-            back = api.comes_up(min(deadline, time.monotonic() + _BACK_WITHIN_S))
+            back = api.comes_back(deadline)
             if time.monotonic() >= deadline:
                 click.echo("The time is up, and the supervisor does not answer.", err=True)
                 raise click.exceptions.Exit(EXIT_CODES["timeout"]) from None

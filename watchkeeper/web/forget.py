@@ -9,13 +9,7 @@ from starlette.routing import Route
 
 from watchkeeper.errors import UserError
 from watchkeeper.upkeep.forget import forget
-from watchkeeper.web.context import (
-    Body,
-    body_of,
-    home_of,
-    json_response,
-    supervisor_of,
-)
+from watchkeeper.web.context import Body, body_of, home_of, json_response, supervisor_of
 
 
 class _Forget(Body, frozen=True):
@@ -32,6 +26,4 @@ async def forget_chains(request: Request) -> Response:
     return json_response(await forget(log, home, sessions, body.older_than_ms, in_step=supervisor.forgetting))
 
 
-routes = [
-    Route("/api/forget", forget_chains, methods=["POST"]),
-]
+routes = [Route("/api/forget", forget_chains, methods=["POST"])]

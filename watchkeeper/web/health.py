@@ -8,13 +8,7 @@ from watchkeeper.hosts import FIRST_HOST, known
 from watchkeeper.passes import Passes
 from watchkeeper.upkeep.health import Health, HostHealth
 from watchkeeper.web import catalog
-from watchkeeper.web.context import (
-    about_host,
-    home_of,
-    hosts_of,
-    json_response,
-    supervisor_of,
-)
+from watchkeeper.web.context import about_host, home_of, hosts_of, json_response, supervisor_of
 from watchkeeper.web.guard import login_address
 
 

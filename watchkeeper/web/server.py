@@ -62,3 +62,6 @@ async def serve(app: Starlette, listener: socket.socket) -> None:
             opened.close()
         for request in server.server_state.tasks:
             request.cancel()
+        # A caller that waits must see that we are gone, and not the 500 that uvicorn makes of a cancelled request.
+        for connection in server.server_state.connections:
+            connection.transport.close()

@@ -7,13 +7,7 @@ from starlette.routing import Route
 
 from machines.events import inputs as i
 from watchkeeper.explain.status import status_of
-from watchkeeper.web.context import (
-    json_response,
-    session_of,
-    session_to_act_on,
-    state_of,
-    supervisor_of,
-)
+from watchkeeper.web.context import json_response, session_of, session_to_act_on, state_of, supervisor_of
 
 SESSION = "/api/sessions/{session}"
 
@@ -35,6 +29,4 @@ async def status(request: Request) -> Response:
     return status_response(request, session_of(request))
 
 
-routes = [
-    Route(SESSION, status),
-]
+routes = [Route(SESSION, status)]

@@ -13,15 +13,7 @@ from watchkeeper.errors import UserError
 from watchkeeper.held_tasks import follow_earlier
 from watchkeeper.hosts import written
 from watchkeeper.web.checks import check_set, usable
-from watchkeeper.web.context import (
-    Body,
-    await_host,
-    body_of,
-    home_of,
-    hosts_of,
-    state_of,
-    supervisor_of,
-)
+from watchkeeper.web.context import Body, await_host, body_of, home_of, hosts_of, state_of, supervisor_of
 from watchkeeper.web.sessions import status_response
 
 
@@ -32,7 +24,7 @@ class _Task(Body, frozen=True):
     model: str | None = None
     permission: str | None = None
     goal: bool = False
-    budget: dict[str, int | float] = {}
+    budget: dict[str, int | float] = msgspec.field(default_factory=dict)
     after: str | None = None
     until: str | None = None
     keep_going: bool = False
@@ -85,6 +77,4 @@ def _earlier(request: Request, named: str) -> str:
     return session
 
 
-routes = [
-    Route("/api/sessions", start, methods=["POST"]),
-]
+routes = [Route("/api/sessions", start, methods=["POST"])]
