@@ -1,6 +1,5 @@
 """Durable events a second, and the wait for a commit, through the real supervisor."""
 
-import sys
 import time
 from typing import NamedTuple
 
@@ -18,7 +17,7 @@ from machines.session.owed import owed
 from machines.vocabulary import Abilities
 from watchkeeper.briefs.writer import Writer
 from watchkeeper.checks.runner import Runner
-from watchkeeper.cli.run import SWITCH_INTERVAL_S
+from watchkeeper.cli.run import tune_interpreter
 from watchkeeper.explain.messages import Messages
 from watchkeeper.home import Home
 from watchkeeper.hosts import FIRST_HOST
@@ -132,7 +131,7 @@ async def _supervise(home, chains, meter, beside):
 
 
 def supervised(directory, chains, meter, beside=None):
-    sys.setswitchinterval(SWITCH_INTERVAL_S)
+    tune_interpreter()
     return anyio.run(_supervise, Home(directory).create(), chains, meter, beside)
 
 

@@ -1,6 +1,7 @@
 """`watchkeeper run`."""
 
 import asyncio
+import gc
 import logging
 import os
 import signal
@@ -32,8 +33,6 @@ from watchkeeper.privacy.masking import mask
 from watchkeeper.service import Service, open_service
 from watchkeeper.upkeep.health import Finding
 from watchkeeper.web.guard import login_address
-
-SWITCH_INTERVAL_S = 0.0005  # so that a thread that renders or exports delays no commit for long
 
 _LISTED_AT_MOST = 10
 _ASK_EVERY_S = 1
@@ -72,12 +71,17 @@ def run(
     terminal = logging.StreamHandler()
     terminal.setFormatter(_SafeFormatter("%(asctime)s  %(message)s", datefmt="%Y-%m-%d %H:%M:%S"))
     logging.basicConfig(handlers=[terminal])
-    sys.setswitchinterval(SWITCH_INTERVAL_S)
+    tune_interpreter()
     home, launcher = Home.locate(), None
     if not attach:
         host = host or FIRST_HOST
         launcher = setup_of(host).launcher(home, Path.cwd(), command, arguments)
     anyio.run(_run, home, port, host, launcher, not no_open)
+
+
+def tune_interpreter() -> None:
+    sys.setswitchinterval(0.0005)  # so that a thread that renders or exports delays no commit for long
+    gc.set_threshold(10_000)  # the default would go through a commit's objects again and again, and free none
 
 
 async def _run(home: Home, port: int | None, host: str | None, launcher: Launcher | None, open_browser: bool) -> None:

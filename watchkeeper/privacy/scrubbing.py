@@ -34,24 +34,25 @@ def rewritten(
 ) -> Anything:
     """With `change` applied to all that is typed as `Text`, however deep. `others` gives further fields to replace."""
 
-    def walk(part: Any, is_text: bool) -> Any:
-        match part:
-            case str() if is_text and part:
-                return change(part)
-            case tuple():
-                return tuple(walk(item, is_text) for item in part)
-            case dict():
-                return {key: walk(item, is_text) for key, item in part.items()}
-            case Struct():
-                fields = others(part)
-                for name, text in _fields(type(part)):
-                    if name not in fields and (value := getattr(part, name)):
-                        fields[name] = walk(value, text)
-                return replace(part, **fields) if fields else part
-        return part
-
-    result: Anything = walk(value, is_text)
+    result: Anything = _walk(value, is_text, change, others)
     return result
+
+
+def _walk(part: Any, is_text: bool, change: Callable[[str], str], others: Callable[[Struct], dict[str, Any]]) -> Any:
+    match part:
+        case str() if is_text and part:
+            return change(part)
+        case tuple():
+            return tuple(_walk(item, is_text, change, others) for item in part)
+        case dict():
+            return {key: _walk(item, is_text, change, others) for key, item in part.items()}
+        case Struct():
+            fields = others(part)
+            for name, text in _fields(type(part)):
+                if name not in fields and (value := getattr(part, name)):
+                    fields[name] = _walk(value, text, change, others)
+            return replace(part, **fields) if fields else part
+    return part
 
 
 @cache
