@@ -30,7 +30,7 @@ KEPT = {
     *("id", "effect", "effects", "message", "note", "task", "successor", "source", "earlier", "read", "cursor"),  # ids
     *("key", "messages", "arrivals", "takes_over", "waiting", "claimed", "source_cursor"),
     *("TaskGiven.after", "TaskHeld.after", "request", "requests", "OpenRequest.session", "Request.tool"),
-    *("jobs", "servers", "subagents", "awaited_jobs", "lost_jobs", "lost_subagents", "process"),
+    *("jobs", "servers", "subagents", "awaited_jobs", "unreported_jobs", "lost_jobs", "lost_subagents", "process"),
     *("model", "to", "switch_to", "original", "tried", "unfit", "provider", "fallback_models"),  # models
     *("tools", "open_tools", "preset", "image_type", "code", "codes", "host"),  # the host's and the provider's names
     "Day.date",
