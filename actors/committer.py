@@ -23,6 +23,8 @@ from machines.state import State
 logger = logging.getLogger(__name__)
 
 _RETRY_WRITE_S = 1.0
+# For mail that nobody waits for. The gate's question follows its turn's news closely, and would wait behind the sync.
+_LINGER_S = 0.002
 _SYSTEM_STATE = State(session=SYSTEM)
 
 
@@ -52,6 +54,7 @@ class Committer:
         self._ready: dict[SessionActor, None] = {}
         self._system: list[SystemEvent] = []
         self._wanted = anyio.Event()
+        self._hurried = anyio.Event()
         self._tried = anyio.Event()
 
     def actor(self, session: str) -> SessionActor:
@@ -88,6 +91,7 @@ class Committer:
                 raise self.storage_error
             await self.room_in(actor)
         letter = self.post(actor, message, keep=keep)
+        self._hurried.set()
         if unless and not self.storage_error:
             with suppress(Exception):  # the commit meets it too, and restarts the actor
                 if unless(step := actor.foresee(self.in_force)):
@@ -106,9 +110,11 @@ class Committer:
     async def until(self, condition: Callable[[], object]) -> None:
         """Look again after each transaction."""
         while not condition():
-            await self._tried.wait()
+            await self.next_transaction()
 
     async def next_transaction(self) -> None:
+        if self._ready:
+            self._hurried.set()
         await self._tried.wait()
 
     def record(self, event: SystemEvent) -> None:
@@ -143,7 +149,10 @@ class Committer:
                     await self._wanted.wait()
             else:
                 await self._wanted.wait()
-            self._wanted = anyio.Event()
+            if self._ready and not self._hurried.is_set():
+                with anyio.move_on_after(_LINGER_S):
+                    await self._hurried.wait()
+            self._wanted, self._hurried = anyio.Event(), anyio.Event()
             self.flush()
 
     def flush(self) -> None:

@@ -68,6 +68,16 @@ class TestTheGate:
             await shift.reaches(session, "handed-off")
             assert order[2:6] == [False, "commit", "commit", True]
 
+    async def test_news_just_ahead_of_a_question_shares_its_commit(self, autojump_clock, tmp_path):
+        async with on_shift(tmp_path) as shift:
+            watcher, at = shift.supervisor.watchers["dsh"], shift.agenda.now()
+            await watcher.observe("new", i.TurnStarted(at=at, turn=1))
+            await trio.sleep(0.001)
+            await watcher.gate("new", i.StepAsked(at=at, turn=1, step=1))
+            await trio.sleep(0.0001)
+            *_, commits = shift.committed[-1]
+            assert [type(commit.cause) for commit in commits][-2:] == [i.TurnStarted, i.StepAsked]
+
     async def test_an_early_answer_says_when_the_log_lacks_the_turn(self, autojump_clock, tmp_path):
         async with on_shift(tmp_path) as shift:
             watcher, at = shift.supervisor.watchers["dsh"], shift.agenda.now()
