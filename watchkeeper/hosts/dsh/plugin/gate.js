@@ -21,8 +21,8 @@ export class Gate {
     const byPerson = messages.some(isFromPerson)
     const { asking } = this.patience
     // DSH saves the session before every step. Doing that now hides the supervisor's time behind it.
-    const [{ value: verdict } = {}] = await Promise.allSettled(
-      asking ? [this.#ask(step, byPerson), this.dsh.sessions.flush(agent.session)] : [],
+    const [, { value: verdict } = {}] = await Promise.allSettled(
+      asking ? [this.dsh.sessions.flush(agent.session), this.#ask(step, byPerson)] : [],
     )
 
     if (![undefined, 'unchecked'].includes(verdict)) this.feed.unwatched.set(agent.id, false)

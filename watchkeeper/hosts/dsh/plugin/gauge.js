@@ -1,5 +1,5 @@
 // The figures from which the supervisor works out how much a model holds, and where DSH would compact.
-import { isDeepSeek, modelName, selection, usedTokens } from './runtime.js'
+import { isDeepSeek, modelName, selection } from './runtime.js'
 
 // DSH does not expose the point at which it compacts, only what that is computed from.
 async function sizes(dsh, route, last, compaction) {
@@ -24,12 +24,25 @@ async function sizes(dsh, route, last, compaction) {
 
 export const compactionOf = (dsh, agent) => dsh.agentPresets.serviceFor(agent, 'compaction')
 
+const measured = new WeakMap()
+
+/** Measuring takes time for each message, and DSH's compaction is about to do the same. It is handed ours, once. */
+function measureForBoth(meter, session) {
+  const { measure } = Object.getPrototypeOf(meter)
+  meter.measure = function (subject, header) {
+    const ours = measured.get(subject)
+    measured.delete(subject)
+    return ours && !header && ours.logRevision === subject.seq ? ours : measure.call(this, subject, header)
+  }
+  return measured.set(session, measure.call(meter, session)).get(session)
+}
+
 export async function gauge(dsh, agent) {
   const { session } = agent
   const { systemTokens = 0, toolsTokens = 0 } = dsh.sessionProjections.stateOf(session, 'contextBreakdown')?.breakdown ?? {}
   return {
     ...(await sizes(dsh, selection(dsh, agent), session.requestHeader()?.config, compactionOf(dsh, agent))),
-    used: usedTokens(dsh, session),
+    used: measureForBoth(dsh.tokenMeter, session).totalTokens,
     fixed: systemTokens + toolsTokens,
   }
 }

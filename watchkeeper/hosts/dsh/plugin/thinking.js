@@ -8,9 +8,10 @@ export const supplyThinking = (dsh) => (request, next) => {
   if (!isDeepSeek(dsh, request.provider)) return next()
   const lacksIt = ({ role, source, content }) =>
     role === 'assistant' &&
-    !isDeepSeek(dsh, source?.provider) &&
+    source?.provider !== request.provider &&
     content.some(({ type }) => type === 'tool-call') &&
-    !content.some(({ type }) => type === 'reasoning')
+    !content.some(({ type }) => type === 'reasoning') &&
+    !isDeepSeek(dsh, source?.provider) // last, since looking up a service for each message would slow every step
   if (!request.messages.some(lacksIt)) return next()
   // A listener cannot change the request, so it makes another, which passes here untouched.
   const messages = request.messages.map((each) => (lacksIt(each) ? { ...each, content: [EMPTY, ...each.content] } : each))
