@@ -35,7 +35,7 @@ export class Gate {
     await this.instance.eventsSoFar()
     const { turn, question, reply, fresh } = await session.inOrder(async () => {
       messages.splice(0, Infinity, ...messages.filter(({ info }) => !session.withdrawn.has(info.id)))
-      const reply = (await session.messages(20)).findLast(isAssistant)?.info.id
+      const reply = (await session.recentMessages(isAssistant)).findLast(isAssistant)?.info.id
       const turn = await beginTurn(session)
       return { turn, reply, ...this.#question(session, turn, messages) }
     })

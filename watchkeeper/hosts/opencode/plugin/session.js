@@ -4,6 +4,8 @@ import { Journal } from './journal.js'
 import { isUser } from './messages.js'
 import { promptIn } from './texts.js'
 
+const RECENT = 3
+
 export class Session {
   /** Only while this instance runs one. */
   turn
@@ -73,6 +75,12 @@ export class Session {
 
   messages(limit) {
     return this.api.get(`${this.url}/message`, limit && { limit })
+  }
+
+  /** The end of the history, far enough back to have a message that passes the test. All of it is slow to read. */
+  async recentMessages(test) {
+    const recent = await this.messages(RECENT)
+    return recent.length < RECENT || recent.some(test) ? recent : this.messages()
   }
 
   /** What the next step would run with. The newest user message decides. */

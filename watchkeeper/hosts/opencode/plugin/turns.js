@@ -61,8 +61,10 @@ async function dropUnbegun(session, messages, passed) {
 export const isOfTurn = (session, { info }) => info.time.created >= (session.journal.last('end')?.time ?? 0)
 
 async function endTurn(session) {
-  const [{ turn, error }, messages] = [session, await session.messages()]
-  const last = messages.findLast(({ info }) => turn.passed.has(info.id))
+  const { turn, error } = session
+  const hasPassed = ({ info }) => turn.passed.has(info.id)
+  const messages = await session.recentMessages(hasPassed)
+  const last = messages.findLast(hasPassed)
   if (last) finishStep(session, last)
   await dropUnbegun(session, messages, (id) => turn.passed.has(id))
   const summary = messages.findLast((message) => isAssistant(message) && isOfTurn(session, message))?.info
