@@ -15,6 +15,7 @@ PARTS = {
     "replays": "replays",
     "idle": "idle",
     "turns": "turns",
+    "handoffs": "handoffs",
     "briefs": "briefs",
     "brake": "brake",
     "checks": "checks",

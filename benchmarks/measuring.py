@@ -9,9 +9,10 @@ import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
-from statistics import median
+from statistics import geometric_mean, median
 from typing import NamedTuple
 
+_RESAMPLES = 2000
 _forked_work = None
 
 
@@ -92,6 +93,13 @@ def ratio(these, those):
     """The median of the same-round ratios, with the lowest and the highest."""
     ratios = [this / that for this, that in zip(these, those, strict=True)]
     return f"{figure(median(ratios))}x ({figure(min(ratios))} to {figure(max(ratios))})"
+
+
+def ratio_within(these, those):
+    """The geometric mean of the same-round ratios, with its 95% confidence interval by the bootstrap."""
+    ratios = [this / that for this, that in zip(these, those, strict=True)]
+    means = [geometric_mean(random.choices(ratios, k=len(ratios))) for _ in range(_RESAMPLES)]
+    return f"{geometric_mean(ratios):.3f}x ({percentile(means, 0.025):.3f} to {percentile(means, 0.975):.3f})"
 
 
 def table(title, headings, rows):

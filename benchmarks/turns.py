@@ -1,142 +1,92 @@
-"""Real DSH with a model that answers at once: turns with and without watchkeeper, and a handoff."""
+"""What supervision costs each real host: turns of a bare one and a supervised one, in short rounds by turns."""
 
-import signal
-import threading
 import time
-from contextlib import contextmanager
-from statistics import median
+from concurrent.futures import ThreadPoolExecutor
+from itertools import count, takewhile
+from statistics import mean
+from typing import NamedTuple
 
 from benchmarks import texts
-from benchmarks.measuring import figure, ratio, rounds, table, typical
-from tests.e2e.product import Product
-from tests.e2e.scenes import summary
-from tests.lab import until
-from watchkeeper.demo.model import Reply, ToolCall, bash
+from benchmarks.measuring import figure, percentile, ratio_within, table, typical
+from benchmarks.players import Codex, Dsh, Opencode
+from watchkeeper.demo.model import Reply
 
-_WARM_UP_TURNS, _TURNS = 40, {"short": 80, "500 steps": 30}
-_TURNS_IN_A_SHORT_SESSION = 20
-_MODEL_S = 1  # for a summary; any real model takes longer
-_FULL_TOKENS, _OUTPUT_CHARS, _PIECE_CHARS = 700_000, 2_300_000, 20_000
+_STEPS = 500
+_FEWEST_ROUNDS = 8
 
 
-@contextmanager
-def _bare(product):
-    """DSH as a person starts it, with no plugin of ours."""
-    product.lab.start_as_user()
-    try:
-        yield
-    finally:
-        product.lab.stop()
+class _Plan(NamedTuple):
+    player: type
+    turns: int  # in a round
+    short_s: float  # for all rounds on that history
+    long_s: float
 
 
-@contextmanager
-def _supervised(product):
-    product.run()
-    try:
-        yield
-    finally:
-        product.kill(signal.SIGINT)
+# DSH is held to the closest figure, so it gets the most time.
+_PLANS = {"DSH": _Plan(Dsh, 10, 45, 60), "opencode": _Plan(Opencode, 4, 20, 25), "Codex": _Plan(Codex, 5, 10, 15)}
 
 
-def _play(lab, session, prompts, replies):
-    """Seconds from each model call to the next. The prompts are queued first, and nothing polls DSH meanwhile."""
-    queued, done, times = threading.Event(), threading.Event(), []
+class _Round(NamedTuple):
+    """Seconds a turn."""
 
-    def answer(_):
-        queued.wait()
-        times.append(time.perf_counter())
-        reply = replies[len(times) - 1]
-        if len(times) == len(replies):
-            done.set()
-        return reply
-
-    lab.model.reset()
-    lab.model.script(answer, session=session, repeat=True)
-    for _ in range(prompts):
-        lab.prompt(session, "Go on.")
-    queued.set()
-    assert done.wait(180), f"DSH made {len(times)} of {len(replies)} model calls"
-    until(lambda: not _is_running(lab, session))
-    return times[-1] - times[0]
+    wall: float
+    host_cpu: float
+    supervisor_cpu: float
 
 
-def _is_running(lab, session):
-    return next(row["running"] for row in lab.call("session/list", _request={})["items"] if row["sessionId"] == session)
-
-
-def _turn_seconds(lab, session, count):
-    return _play(lab, session, count + 1, [Reply("ok")] * (count + 1)) / count
-
-
-def _short_turn_seconds(lab, count):
-    sessions = count // _TURNS_IN_A_SHORT_SESSION
-    return sum(_turn_seconds(lab, lab.open_session(), _TURNS_IN_A_SHORT_SESSION) for _ in range(sessions)) / sessions
-
-
-def _long_session(lab):
-    session = lab.open_session()
-    (lab.work / "notes.txt").write_text(texts.source_code()[:400])
+def _long_session(player):
+    session, notes = player.lab.open_session(), player.lab.work / "notes.txt"
+    notes.write_text(texts.source_code()[:400])
     # Each with its own limit, or the brake would stop them.
-    reads = (ToolCall("read", {"file_path": str(lab.work / "notes.txt"), "limit": 500 + n}) for n in range(499))
-    _play(lab, session, 1, [*(Reply("Reading the notes.", tools=[read]) for read in reads), Reply("Done.")])
+    reads = (Reply("Reading the notes.", tools=[player.reading(notes, 500 + n)]) for n in range(_STEPS - 1))
+    player.play(session, 1, [*reads, Reply("Done.")])
     return session
 
 
-def _full_session(lab, tokens):
-    """Commands' output up to just short of where DSH would compact, and the rest in the model's last reply."""
-    session, text, replies = lab.open_session(), texts.source_code()[: tokens * texts.CHARS_PER_TOKEN], []
-    for start in range(0, _OUTPUT_CHARS, 5 * _PIECE_CHARS):
-        calls = []
-        for at in range(start, start + 5 * _PIECE_CHARS, _PIECE_CHARS):
-            (lab.work / f"{at}.py").write_text(text[at : at + _PIECE_CHARS])
-            calls += bash(f"cat {at}.py").tools
-        replies.append(Reply(tools=calls))
-    _play(lab, session, 1, [*replies, Reply(text[_OUTPUT_CHARS:])])
-    return session
+def _round(player, session, turns):
+    before = player.cpu_seconds()
+    wall = player.turn_seconds(session, turns)
+    return _Round(wall, *((now - then) / (turns + 1) for then, now in zip(before, player.cpu_seconds(), strict=True)))
 
 
-def _handoff_seconds(product, session, *, by_hand):
-    """From the request until the successor has been made and is given its brief, less the model's own time."""
-    product.model.reset()
-    product.model.script(Reply(summary().text, delay_s=_MODEL_S), summary=True)
-    path, began = f"/api/sessions/{session}", time.perf_counter()
-    body = {"brief": "The work so far.", "as_of": 0} if by_hand else {}
-    product.api("POST", f"{path}/handoff", json=body).raise_for_status()
-    successor = product.api("GET", f"{path}/handoff/wait").json()["successor"]
-    took = time.perf_counter() - began - (0 if by_hand else _MODEL_S)
-    product.rests(successor)
-    product.api("POST", f"{path}/resume").raise_for_status()  # reopens it for the next round
-    product.rests(session)
-    return took
+def _paired_rounds(players, turns, seconds, new_session, rounds_in_a_session):
+    """Each player's rounds. They take turns to go first, so that a drift of the machine hits both alike."""
+    results, end = {player: [] for player in players}, time.monotonic() + seconds
+    for number in takewhile(lambda done: done < _FEWEST_ROUNDS or done % 2 or time.monotonic() < end, count()):
+        if number % rounds_in_a_session == 0:
+            sessions = {player: new_session(player) for player in players}
+        for player in reversed(players) if number % 2 else players:
+            results[player].append(_round(player, sessions[player], turns))
+    return results.values()
+
+
+def _row(bare, ours):
+    bare_rates, our_rates = ([1 / each.wall for each in rounds] for rounds in (bare, ours))
+    cpu = ([each.host_cpu for each in bare], [each.host_cpu for each in ours], [each.supervisor_cpu for each in ours])
+    rates = typical(bare_rates), typical(our_rates), ratio_within(our_rates, bare_rates)
+    return len(bare), *rates, *(figure(mean(seconds) * 1e3) for seconds in cpu)
+
+
+def _measure(host, plan):
+    with plan.player(supervised=False) as bare, plan.player(supervised=True) as ours, ThreadPoolExecutor() as both:
+        players = bare, ours
+        long = dict(zip(players, both.map(_long_session, players), strict=True))  # it also warms them up
+        ours.hook_ms.clear()
+        short = _paired_rounds(players, plan.turns, plan.short_s, lambda player: player.lab.open_session(), 2)
+        forks = _paired_rounds(players, plan.turns, plan.long_s, lambda player: player.fork(long[player]), 10)
+    table(
+        f"Turns a second on real {host}, and CPU ms a turn. The ratio has its 95% confidence interval.",
+        ("History", "Rounds", "Bare", "Supervised", "Ratio", "Bare CPU", "Supervised CPU", "watchkeeper's CPU"),
+        [("short", *_row(*short)), (f"{_STEPS} steps", *_row(*forks))],
+    )
+    if ours.hook_ms:
+        table(
+            f"How long {host} waited for our hooks, by its own account.",
+            ("Hook", "Calls", "p50 ms", "p99 ms"),
+            [(event, len(ms), percentile(ms, 0.5), percentile(ms, 0.99)) for event, ms in ours.hook_ms.items()],
+        )
 
 
 def turns():
-    with Product(start=False) as product:
-        lab = product.lab
-        with _supervised(product):
-            long, full = _long_session(lab), _full_session(lab, _FULL_TOKENS)
-            handoffs = [[_handoff_seconds(product, full, by_hand=way) for _ in range(5)] for way in (False, True)]
-            assert (product.home.transcripts / f"{full}.md").stat().st_size > _FULL_TOKENS * texts.CHARS_PER_TOKEN
-
-        def under(dsh):
-            def contender():
-                with dsh(product):
-                    _short_turn_seconds(lab, _WARM_UP_TURNS)
-                    short = _short_turn_seconds(lab, _TURNS["short"])
-                    _turn_seconds(lab, long, 3)
-                    return {"short": short, "500 steps": _turn_seconds(lab, long, _TURNS["500 steps"])}
-
-            return contender
-
-        results = rounds(5, {"bare": under(_bare), "supervised": under(_supervised)})
-    rows = []
-    for history in _TURNS:
-        bare, ours = ([1 / run[history] for run in results[name]] for name in ("bare", "supervised"))
-        in_turns = (figure(median(seconds) * median(bare)) for seconds in handoffs)
-        rows.append((history, typical(bare), typical(ours), ratio(ours, bare), *in_turns))
-    table(
-        f"Turns a second on real DSH. A handoff of 700k tokens took {typical(handoffs[0], 1e3)} ms beside the "
-        f"model's time, and {typical(handoffs[1], 1e3)} ms with a brief given by hand.",
-        ("History", "Bare", "Supervised", "Supervised against bare", "The handoff, in bare turns", "By hand"),
-        rows,
-    )
+    for host, plan in _PLANS.items():
+        _measure(host, plan)

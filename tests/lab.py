@@ -143,12 +143,15 @@ class Lab(Surroundings):
         return self.start()
 
     def login_url(self):
-        """The login URL of the DSH now running, whoever started it. Waits until there is one."""
+        return self.login()["url"]
+
+    def login(self):
+        """The "pid" and login "url" of the DSH now running, whoever started it. Waits until there is one."""
 
         def current():
             with suppress(FileNotFoundError, psutil.NoSuchProcess):
                 login = json.loads((self.root / "login.json").read_text())
-                return processes.is_alive(psutil.Process(login["pid"])) and login["url"]
+                return processes.is_alive(psutil.Process(login["pid"])) and login
 
         try:
             return until(current, "DSH to load")
