@@ -61,6 +61,9 @@ export async function onEvent(instance, { type, properties }) {
     instance.asides.moved(id)
     if (session.turn) session.turn.movedAt = Date.now()
   }
+  if (type === 'message.part.updated' && session.turn?.passed.has(properties.part.messageID))
+    session.turn.parts.set(properties.part.id, properties.part)
+  if (type === 'message.part.removed') session.turn?.parts.delete(properties.partID)
   if (type === 'message.updated' && properties.info.role === 'assistant' && session.turn) session.turn.reply = properties.info
   if (!OWN[type] && !ANY[type]) return
   await session.inOrder(async () => {

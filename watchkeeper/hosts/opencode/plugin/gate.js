@@ -17,6 +17,13 @@ const callOf = ({ tool, state }) => ({
   tookMs: (state.time?.end ?? 0) - (state.time?.start ?? 0),
 })
 
+/** The id of the empty reply that opencode has made for this step. Its event has nearly always come. */
+async function replyTo(session, messages) {
+  const { replying, withdrawn } = session
+  if (replying && !withdrawn.has(replying) && !messages.some(({ info }) => info.id === replying)) return replying
+  return (await session.recentMessages(isAssistant)).findLast(isAssistant)?.info.id
+}
+
 export class Gate {
   constructor(instance) {
     Object.assign(this, { instance, patience: instance.patience })
@@ -35,7 +42,7 @@ export class Gate {
     await this.instance.eventsSoFar()
     const { turn, question, reply, fresh } = await session.inOrder(async () => {
       messages.splice(0, Infinity, ...messages.filter(({ info }) => !session.withdrawn.has(info.id)))
-      const reply = (await session.recentMessages(isAssistant)).findLast(isAssistant)?.info.id
+      const reply = await replyTo(session, messages)
       const turn = await beginTurn(session)
       return { turn, reply, ...this.#question(session, turn, messages) }
     })

@@ -17,7 +17,8 @@ export async function beginTurn(session) {
   session.record('start', { turn: number, byPerson, unwatched, pid: process.pid, served })
   session.expected = undefined
   // `passed` has the replies that got past the gate, and `finished` those of them that have been recorded.
-  return (session.turn = { number, passed: new Set(), finished: new Set(), movedAt: Date.now() })
+  // `parts` has those of the reply under way, from events, since a call to opencode takes several milliseconds.
+  return (session.turn = { number, passed: new Set(), finished: new Set(), parts: new Map(), movedAt: Date.now() })
 }
 
 /** Of a reply that is complete. Both its event and the next step's gate bring it, and either may be first. */
@@ -35,8 +36,9 @@ export function finishStep(session, message) {
 export async function replyCompleted(session, info) {
   const root = await session.root()
   if (root === session && !info.summary) {
-    const message = await session.api.find(`${session.url}/message/${info.id}`)
-    return message && finishStep(session, message)
+    const parts = [...(session.turn?.parts.values() ?? [])].filter(({ messageID }) => messageID === info.id)
+    for (const { id } of parts) session.turn.parts.delete(id)
+    return finishStep(session, { info, parts })
   }
   if (!info.finish || session.counted === info.id) return
   session.counted = info.id
