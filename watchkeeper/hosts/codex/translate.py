@@ -88,6 +88,7 @@ class Translator:
         self.keyed: dict[tuple[str, str], Mark] = {}
         self._zone, self._woken, self._compacting = zone, False, False
         self._window: int | None = None
+        self._titled: tuple[object, str] = None, ""
         self._typed: set[str] = set()  # the person's secrets, which a title or an answer may repeat
 
     @property
@@ -111,7 +112,12 @@ class Translator:
         return [*found[:-1], *(replace(last, cursor=str(self.place)) for last in found[-1:])]
 
     def title(self, name: str | None) -> str:
-        return mask(name, Known(self._typed)) if name and name != UNNAMED else title_of(mask(self.prompt))
+        """It is asked for at every look, and a long prompt is slow to mask."""
+        sources = name, self.prompt, len(self._typed)
+        if sources != self._titled[0]:
+            title = mask(name, Known(self._typed)) if name and name != UNNAMED else title_of(mask(self.prompt))
+            self._titled = sources, title
+        return self._titled[1]
 
     def question(self, catalog: Catalog, at: int) -> i.StepAsked:
         """About the open turn's next step. It is asked once."""
