@@ -150,6 +150,21 @@ async def test_a_turn_that_began_and_died_while_we_were_away_is_reported(autojum
         assert [stop.reason for stop in shift.logged(d.Stopped)] == ["unwatched"]
 
 
+async def test_so_is_the_round_of_a_goal_that_the_person_set_after_a_stop(autojump_clock, tmp_path):
+    async with on_shift(tmp_path) as shift:
+        session = shift.begin(bash("sleep 100"), Reply("Done", delay_s=100))
+        await shift.until(lambda: shift.logged(i.StepFinished))
+        shift.dsh.stop(session)
+        await shift.reaches(session, "idle")
+        await leave(shift)
+        shift.dsh.set_goal(shift.dsh.sessions[session], "Ship", 3)
+        await trio.sleep(10)
+        shift.dsh.kill(max)
+        shift.start_dsh()
+        await shift.start()
+        await shift.reaches(session, "stopped")
+
+
 async def test_so_is_one_whose_steps_a_full_disk_kept_out_of_the_log(autojump_clock, tmp_path):
     async with on_shift(tmp_path) as shift:
         await trio.sleep(600)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from tests.simulation import inbox
 from tests.simulation.dsh import Refusal
-from tests.simulation.session import BY_PERSON, STEP, TEXT_ONLY, TURN, is_ours
+from tests.simulation.session import BY_PERSON, STEP, TEXT_ONLY, TURN, is_from_person, is_ours
 
 _OWN_TEXTS = {
     "stopped": "Stopped. watchkeeper starts nothing here until you write or resume.",
@@ -101,7 +101,7 @@ class Delivery:
 
         if wake:
             self._require_unmoved(agent, cursor, old, sourceCursor)
-            for each in filter(None, (agent, old) if messages else ()):
+            for each in filter(None, (agent, old) if messages or any(map(is_from_person, agent.waiting)) else ()):
                 self.require_unarchived(agent, each)
         if old:
             self.retired[old.id] = session

@@ -274,8 +274,10 @@ class Translator:
             # A message that is edited, or put back after a held step, arrives a second time.
             is_new = message["id"] not in self._arrived and not message["source"].get("movedFrom")
             self._arrived.add(message["id"])
-            self._person_is_next = is_new and _is_persons(message)
-            if self._person_is_next:
+            # Every stop disarms a goal, so only the person can have begun a round after it.
+            is_rearmed = self.ending == "stopped" and message["source"]["kind"] == "goal"
+            self._person_is_next = is_new and (_is_persons(message) or is_rearmed)
+            if is_new and _is_persons(message):
                 yield PersonSpoke(at=at)
 
     def _start_wait(self, key: str, on: Wait, at: int) -> Iterator[Observation]:

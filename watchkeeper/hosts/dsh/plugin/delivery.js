@@ -2,7 +2,7 @@
 import { createReadStream, existsSync } from 'node:fs'
 import { readFile } from 'node:fs/promises'
 import { join } from 'node:path'
-import { arrange, isOurs, rescue, startTurn, takeOut, trace, waiting } from './inbox.js'
+import { arrange, isFromPerson, isOurs, rescue, startTurn, takeOut, trace, waiting } from './inbox.js'
 import { failure, load, requireProject, selection } from './runtime.js'
 import { isArchived } from './stops.js'
 
@@ -92,8 +92,9 @@ export const setInbox = (dsh, home, retired, stops) => async (args) => {
   // Nothing awaits from here to the flush, so the session cannot change between the look and the act.
   if (wake) {
     stops.requireUnmoved(agent, cursor, old, sourceCursor)
-    // With none of ours, no work was cut: an archived session is then merely not woken.
-    if (messages.length) for (const each of old ? [agent, old] : [agent]) stops.requireUnarchived(agent, each)
+    // With none of ours or the person's, no work was cut: an archived session is then merely not woken.
+    if (messages.length || waiting(agent).some(isFromPerson))
+      for (const each of old ? [agent, old] : [agent]) stops.requireUnarchived(agent, each)
     if (agent.phase?.kind === 'maintenance') throw failure('not-now', 'The session is being compacted.')
   }
   if (old) {
