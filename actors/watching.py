@@ -4,7 +4,7 @@ import logging
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from actors.committer import Committer
 from actors.day import DayTally
@@ -85,8 +85,8 @@ class HostWatcher:
         if isinstance(observation, i.SessionSeen):
             observation = replace(observation, host=self._host.name)
         elif isinstance(observation, i.Rejoined):
-            abilities = replace(self._host.abilities, gate=self._host.abilities.gate and observation.abilities.gate)
-            observation = replace(observation, host=self._host.name, abilities=abilities)
+            denied = {name: False for name, has in asdict(observation.abilities).items() if not has}
+            observation = replace(observation, host=self._host.name, abilities=replace(self._host.abilities, **denied))
         if len(actor.mailbox) >= MAILBOX_SIZE:
             await self._committer.room_in(actor)
         if isinstance(observation, (i.StepFinished, i.Spent)) and observation.usage:

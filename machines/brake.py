@@ -106,6 +106,12 @@ def _came_to_rest(state: State, ended: i.TurnEnded) -> State:
     return in_chain(state, loop=Loop()) if is_done or (wait_is_over and ended.outcome == "blocked") else state
 
 
+@FOLDS.on(i.BackgroundChanged)
+def _wait_ended(state: State, _: i.BackgroundChanged) -> State:
+    """Its host will not wake the model for that."""
+    return in_chain(state, loop=Loop()) if state.chain.loop.set_aside else state
+
+
 @FOLDS.on(i.TurnStarted)
 def _woken(state: State, _: i.TurnStarted) -> State:
     return _in_loop(state, repeats=0, idle_rounds=0, set_aside=False) if state.chain.loop.set_aside else state

@@ -102,6 +102,16 @@ class Abilities(Value):
     drops_images: bool = True  # it can leave an image of the history out of a request
     ends_commands: bool = True  # when it is killed, so are its agents' shell commands
 
+    # Nothing is decided by these. They say what tests/contract may not expect of it.
+    rounds: bool = True  # a goal has a number of them, and can be kept without taking one
+    queue: bool = True  # a person's message can wait in it for a turn of its own
+    jobs: bool = True  # a command can run on after its step
+    wakes: bool = True  # the end of a job or a subagent starts a turn
+    stop_at_rest: bool = True  # with no turn open, and without us, the person can stop a session
+    stored_inbox: bool = True  # it keeps unread messages by itself, in order, through a failure and its own death
+    whole_errors: bool = True  # it passes on a 429's text and Retry-After
+    capped_side_call: bool = True  # it takes an output limit for a side call
+
 
 class Capacity(Value):
     """What a model holds, and when its host makes room, in tokens."""

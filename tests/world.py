@@ -112,16 +112,6 @@ class World(ABC):
     What is set here is DSH's, for another host's world to replace.
     """
 
-    # What the host has that the supervisor never asks for, and so is not among its `Abilities`.
-    queue = True  # a person's message can wait for a turn of its own
-    jobs = True  # a command can run in the background, and wakes the session when it ends
-    background_subagents = True  # so can a subagent
-    stop_at_rest = True  # with no turn open, and without us, the person can stop a session
-    stored_inbox = True  # it keeps unread messages by itself, through a cancelled turn and its own death
-    whole_errors = True  # it passes on a 429's text and Retry-After
-    capped_side_call = True  # it takes an output limit for a side call
-    goes_on_after_cut = True  # a reply that the output limit cut need not end the turn
-
     main_model = "deepseek-official/deepseek-flash"
     text_only_model = "deepseek-official/deepseek-v4-pro"
     other_model = "backup/backup-1"
@@ -136,6 +126,13 @@ class World(ABC):
         self.model, self.directory = model, directory
         self.seen = Recorder()
         self.host = None
+
+    @property
+    def can(self):
+        return self.host.abilities
+
+    def rounds(self, count):
+        return count if self.can.rounds else None
 
     def in_own_words(self, reply):
         """A reply that calls DSH's tools, as one that calls this host's."""
@@ -198,7 +195,7 @@ class World(ABC):
         raise NotImplementedError
 
     async def goal(self, session):
-        """(objective, rounds in all, "armed" or "disarmed" or the phase if it is not active), or None."""
+        """(objective, rounds in all or None, "armed" or "disarmed" or the phase if it is not active), or None."""
         raise NotImplementedError
 
     @abstractmethod

@@ -61,7 +61,7 @@ class Rejoined(Observation, tag="session.rejoined", kw_only=True):
     person_waits: bool = False  # a message that they queued behind the latest turn is still in the inbox
     running: Running = Running()
     successor: str | None = None  # by the host's own record, which a restored log may lack
-    host: str = ""  # its name, and what it can do. The supervisor adds these, but a host may deny one session its gate.
+    host: str = ""  # its name, and what it can do. The supervisor adds these, but a host may deny one session some.
     abilities: Abilities = Abilities()
 
 

@@ -11,7 +11,7 @@ def anyio_backend():
 
 @pytest.fixture(scope="module")
 def lab():
-    """Unlike the contract's, it has Codex's default of throwing a reply away for a steer, and it retries a stream."""
+    """Unlike the contract's, it retries a stream."""
     with CodexLab(stream_retries=2) as lab:
         yield lab
 

@@ -144,6 +144,8 @@ class CodexLab(Surroundings):
     def press_esc(self, thread):
         """Returns whether a turn ran."""
         if is_busy := self.about(thread)["status"]["type"] == "active":
+            if (self.call("thread/goal/get", threadId=thread)["goal"] or {}).get("status") == "active":
+                self.call("thread/goal/set", threadId=thread, status="paused")
             [turn] = self.call("thread/turns/list", threadId=thread, limit=1)["data"]
             self.call("turn/interrupt", threadId=thread, turnId=turn["id"])
         return is_busy

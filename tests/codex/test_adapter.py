@@ -14,7 +14,18 @@ from machines.events.inputs import MessageRead, Rejoined, RequestOpened, StepAsk
 from machines.failures.classes import classify
 from tests.codex.lab import Refused
 from tests.codex.world import needs_approval
-from tests.contract.scenes import INSTRUCTION, busy, finished, flag_in, heard, message, set_inbox, start, succeed
+from tests.contract.scenes import (
+    INSTRUCTION,
+    blocked_on,
+    busy,
+    finished,
+    flag_in,
+    heard,
+    message,
+    set_inbox,
+    start,
+    succeed,
+)
 from tests.world import until
 from watchkeeper.briefs.history import PersonSaid
 from watchkeeper.briefs.source import ModelCallFailed
@@ -25,10 +36,6 @@ from watchkeeper.hosts.codex import hooks, readiness, watching
 from watchkeeper.hosts.link import Connection
 
 pytestmark = [pytest.mark.anyio, pytest.mark.codex]
-
-
-def blocked_on(flag):
-    return bash(f"touch {flag}; while [ -e {flag} ]; do sleep 0.05; done")
 
 
 async def sandboxed(world, directory, *replies):
@@ -61,20 +68,40 @@ async def test_a_note_at_the_gate_is_read_in_that_step(world):
 
 
 async def test_a_steer_is_sent_again_only_once_its_turn_has_lost_it(world):
-    flag, note = flag_in(world), message("NOTE!")
+    flag, resume = flag_in(world), message("RESUME!", "resume")
     session = await start(world, blocked_on(flag))
     await until(flag.exists)
     for _ in range(2):
-        assert (await set_inbox(world, session, note)).claimed == (note.id,)
+        assert (await set_inbox(world, session, resume)).claimed == (resume.id,)
         await world.leave()
         await world.join()
     await world.stop(session)
     await world.seen.ended(session)
     flag.unlink()
-    assert (await set_inbox(world, session, note)).waiting == (note.id,)
-    await set_inbox(world, session, note, wake=True)
+    assert (await set_inbox(world, session, resume)).waiting == (resume.id,)
+    await set_inbox(world, session, resume, wake=True)
     await world.seen.ended(session, 2)
-    assert heard(world, session) == ["TASK!", "NOTE!"]
+    assert heard(world, session) == ["TASK!", "RESUME!"]
+
+
+async def test_a_note_stays_ours_while_a_tool_runs_and_costs_no_request(world):
+    flag, gone, kept = flag_in(world), message("GONE!"), message("KEPT!")
+    session = await start(world, blocked_on(flag))
+    await until(flag.exists)
+    for notes in ((gone, kept), (kept,)):
+        assert (await set_inbox(world, session, *notes)).claimed == ()
+    flag.unlink()
+    await world.seen.ended(session)
+    assert len(world.model.requests(session=session)) == 2 and heard(world, session) == ["TASK!", "KEPT!"]
+
+
+async def test_a_note_costs_no_request_after_a_call_that_leaves_its_command_running(world):
+    first = Reply(tools=[ToolCall("exec_command", {"cmd": "sleep 600", "yield_time_ms": 1500})])
+    session, release = await busy(world, first=first)
+    await set_inbox(world, session, message("NOTE!"))
+    release.set()
+    await world.seen.ended(session)
+    assert len(world.model.requests(session=session)) == 2 and heard(world, session) == ["TASK!", "NOTE!"]
 
 
 async def test_the_persons_queue_moves_and_their_thread_only_grows(world):
@@ -161,6 +188,7 @@ async def test_without_trust_a_thread_has_no_gate_and_is_still_watched(world):
         await until(flag.exists)
         flag.unlink()
         await until(lambda: [each for each in world.seen.of(session, StepAsked) if each.step == 2 and each.digest])
+        await until(lambda: len(world.model.requests(session=session)) == 2)
         await set_inbox(world, session, message("NOTE!"))
         await world.seen.ended(session)
         assert heard(world, session) == ["TASK!", "NOTE!"]

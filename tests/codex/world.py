@@ -27,8 +27,6 @@ def needs_approval(command):
 
 
 class CodexWorld(LabWorld):
-    queue = jobs = background_subagents = False
-    stop_at_rest = stored_inbox = whole_errors = capped_side_call = goes_on_after_cut = False
     other_model = "deepseek-official/backup-1"
     compaction_points: ClassVar = {LabWorld.main_model: 900_000, other_model: 180_000}
     failure = Reply("no", status=400)
@@ -100,6 +98,14 @@ class CodexWorld(LabWorld):
     async def delete(self, session, message):
         raise NotImplementedError
 
+    async def set_goal(self, session, objective, rounds):
+        await self._do(self.lab.call, "thread/goal/set", threadId=session, objective=objective, origin="user")
+
+    async def goal(self, session):
+        goal = self.lab.call("thread/goal/get", threadId=session)["goal"]
+        active = "armed" if self.lab.about(session)["status"]["type"] == "active" else "disarmed"
+        return goal and (goal["objective"], None, active if goal["status"] == "active" else goal["status"])
+
     async def inbox(self, session):
         """What no request has had: by Codex's record, and then by the journal. A step at the gate has claimed it."""
         marks, unread = journal.marks_in(self.lab.places.journal(session)), []
@@ -130,4 +136,5 @@ class CodexWorld(LabWorld):
         return text in self.lab.places.journal(session).read_text()
 
     def back_up(self):
-        raise NotImplementedError
+        """A backup has no journals, so a restore leaves them as they are."""
+        return lambda: None

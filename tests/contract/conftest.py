@@ -1,5 +1,4 @@
 import pytest
-from msgspec.structs import asdict
 
 from tests.codex.lab import CodexLab
 from tests.codex.world import CodexWorld
@@ -29,9 +28,7 @@ def opencode_lab():
 
 @pytest.fixture(scope="session")
 def codex_lab():
-    # Scenes hold a scripted reply while messages come in. By default Codex would throw that reply away, and with it
-    # the tool call or failure that the scene is about. tests/codex and tests/e2e run on the default.
-    with CodexLab(features={"instant_interrupt": False}) as lab:
+    with CodexLab() as lab:
         yield lab
 
 
@@ -57,10 +54,7 @@ async def any_world(surroundings):
 
 @pytest.fixture
 def world(any_world, request):
-    has = asdict(any_world.host.abilities)
     needed = (ability for marker in request.node.iter_markers("needs") for ability in marker.args)
-    if lacking := [
-        ability for ability in needed if not (has[ability] if ability in has else getattr(any_world, ability))
-    ]:
+    if lacking := [ability for ability in needed if not getattr(any_world.can, ability)]:
         pytest.skip(f"{any_world.host.name} has no {', '.join(lacking)}")
     return any_world

@@ -15,7 +15,7 @@ from machines.effects import CreateSuccessor, Notice, SetInbox
 from machines.events.inputs import StepAsked
 from machines.vocabulary import OUR_PREFIX, Message
 from tests.world import until
-from watchkeeper.demo.model import Reply
+from watchkeeper.demo.model import Reply, bash
 
 PNG = base64.b64decode("iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAIAAACQd1PeAAAADElEQVR4nGNgYPgPAAEDAQAIicLsAAAAAElFTkSuQmCC")
 INSTRUCTION = "Write its handoff brief now"
@@ -31,6 +31,11 @@ def message(text, kind="note", *attachments):
 
 def flag_in(world):
     return Path(world.directory, uuid.uuid4().hex)
+
+
+def blocked_on(flag):
+    """A command that makes the file, and runs until it is gone."""
+    return bash(f"touch {flag}; while [ -e {flag} ]; do sleep 0.05; done")
 
 
 async def declared(world, session, *messages, takes_over=None, sources=(), **options):
@@ -87,11 +92,13 @@ async def busy(world, *later, first=Reply("thought")):  # noqa: B008 (frozen)
 
 async def held(world):
     """A session that the gate stopped in mid-turn, with one steering and one queued message unread."""
-    session, release = await busy(world)
+    flag = flag_in(world)
+    session = await start(world, blocked_on(flag))
+    await until(flag.exists)
     world.seen.hold = lambda asker, _: asker == session
     await world.say(session, "STEER!", steer=True)
     await world.say(session, "QUEUED!")
-    release.set()
+    flag.unlink()
     assert (await world.seen.ended(session)).outcome == "blocked"
     return session
 

@@ -30,7 +30,7 @@ async def test_a_side_call_extends_the_last_request_and_leaves_no_trace(world):
     last, asked = world.model.requests(session=session)[-2:]
     assert world.conversation_in(asked)[: len(world.conversation_in(last))] == world.conversation_in(last)
     assert (asked.body["tools"], asked.body.get("system")) == (last.body["tools"], last.body.get("system"))
-    assert asked.output_limit == (900 if world.capped_side_call else None)
+    assert asked.output_limit == (900 if world.can.capped_side_call else None)
     assert await world.host.history(session) == before
 
 

@@ -120,8 +120,8 @@ async def test_a_turn_cut_by_the_hosts_death_is_found_once_and_without_waking_an
 
     await set_inbox(world, session, message("RESUME!", "resume"), note, wake=True)
     assert (await world.seen.ended(session, 2)).outcome == "completed"
-    assert heard(world, session) == ["TASK!", "RESUME!", "NOTE!", *["STEER!"] * world.stored_inbox]
-    assert len(world.seen.of(session, PersonSpoke)) == 1 + world.stored_inbox
+    assert heard(world, session) == ["TASK!", "RESUME!", "NOTE!", *["STEER!"] * world.can.stored_inbox]
+    assert len(world.seen.of(session, PersonSpoke)) == 1 + world.can.stored_inbox
 
     await world.say(settled, "again")
     await world.seen.ended(settled, 2)

@@ -10,6 +10,7 @@ from machines.events.inputs import (
 )
 from tests.contract.scenes import (
     PNG,
+    blocked_on,
     finished,
     flag_in,
     heard,
@@ -86,8 +87,7 @@ async def test_images_are_left_out_of_later_requests_once(world, which, left):
 
 async def test_a_probe_tells_a_quiet_model_from_a_working_tool(world):
     flag = flag_in(world)
-    tool = bash(f"touch {flag}; while [ -e {flag} ]; do sleep 0.05; done")
-    session = await start(world, tool, Reply("Hm", fault="stall"))
+    session = await start(world, blocked_on(flag), Reply("Hm", fault="stall"))
     await until(flag.exists)
     assert (await world.host.perform(session, Probe(id="p"))).excused
     flag.unlink()
@@ -101,14 +101,22 @@ async def test_a_probe_tells_a_quiet_model_from_a_working_tool(world):
     await world.stop(session)
 
 
+async def leave_unread(world, session, text):
+    """A host that stores no inbox would cut the reply short for a person's message."""
+    if world.can.stored_inbox:
+        await world.say(session, text, steer=True)
+    else:
+        await set_inbox(world, session, message(text))
+
+
 async def test_cancelling_a_turn_keeps_the_inbox_and_is_no_stop_by_the_person(world):
     session = await start(world, Reply("Hm", fault="stall"))
     await until(lambda: world.model.requests(session=session))
-    await world.say(session, "STEER!", steer=True)
+    await leave_unread(world, session, "STEER!")
     await world.host.perform(session, CancelTurn(id="c", turn=1))
     ended = world.seen.log[session][-1]
     assert (ended.outcome, ended.by_person) == ("cancelled", False)
-    assert await world.inbox(session) == ["STEER!"] * world.stored_inbox
+    assert await world.inbox(session) == ["STEER!"]
 
 
 @pytest.mark.needs("goals")
@@ -117,14 +125,14 @@ async def test_cancelling_a_turn_keeps_the_inbox_and_the_goal(world):
     world.model.script(Reply("Hm", fault="stall"), session=session)
     await world.set_goal(session, "Ship", 3)
     await until(lambda: len(world.model.requests(session=session)) == 2)
-    await world.say(session, "STEER!", steer=True)
+    await leave_unread(world, session, "STEER!")
     await world.host.perform(session, CancelTurn(id="old", turn=1))
     assert await world.turns_ended(session) == 1
     for _ in range(2):
         await world.host.perform(session, CancelTurn(id="c", turn=2))
         assert world.seen.log[session][-1].outcome == "cancelled"
     assert await world.inbox(session) == ["STEER!"]
-    assert await world.goal(session) == ("Ship", 3, "disarmed")
+    assert await world.goal(session) == ("Ship", world.rounds(3), "disarmed")
 
 
 @pytest.mark.needs("notices")

@@ -47,10 +47,12 @@ async def test_a_question_tells_whether_a_job_runs(world):
 @pytest.mark.needs("goals")
 async def test_a_question_tells_of_a_goals_round_that_called_no_tool(world):
     session = await finished(world)
-    world.model.script(Reply("Waiting"), bash("true"), Reply("Checked"), Reply("Waiting"), session=session)
+    replies = (Reply("Waiting"), bash("true"), Reply("Checked"), Reply("Waiting"))
+    world.model.script(*map(world.in_own_words, replies), session=session)
     await world.set_goal(session, "Ship", 3)
     await world.seen.ended(session, 4)
-    assert [(each.turn, each.step) for each in world.seen.of(session, StepAsked) if each.after_idle_round] == [(3, 1)]
+    asked = (each for each in world.seen.of(session, StepAsked) if each.turn <= 4)
+    assert [(each.turn, each.step) for each in asked if each.after_idle_round] == [(3, 1)]
 
 
 @pytest.mark.needs("goals")
@@ -60,7 +62,7 @@ async def test_a_held_step_disarms_the_goal_and_a_wake_arms_it_again(world):
     await world.set_goal(session, "Ship", 1)
     await world.seen.ended(session, 2)
     assert world.seen.of(session, StepAsked)[-1].goal_armed
-    assert await world.goal(session) == ("Ship", 1, "disarmed")
+    assert await world.goal(session) == ("Ship", world.rounds(1), "disarmed")
 
     world.seen.hold = lambda *_: False
     await set_inbox(world, session, message("RESUME!", "resume"), wake=True, arm_goal=True)
@@ -78,7 +80,7 @@ async def test_a_goal_that_the_person_paused_is_not_armed(world):
     await world.seen.ended(session, 2)
     await set_inbox(world, session, message("RESUME!", "resume"), wake=True, arm_goal=True)
     await world.seen.ended(session, 3)
-    assert await world.goal(session) == ("Ship", 3, "paused")
+    assert await world.goal(session) == ("Ship", world.rounds(3), "paused")
 
 
 async def test_a_silent_supervisor_is_asked_once_and_again_when_it_answers(world):

@@ -31,7 +31,7 @@ pytestmark = pytest.mark.anyio
 
 def first_heard(world):
     """By the successor of a session that was `held`."""
-    return ["BRIEF!", "STEER!"] if world.queue else ["BRIEF!", "STEER!", "QUEUED!"]
+    return ["BRIEF!", "STEER!"] if world.can.queue else ["BRIEF!", "STEER!", "QUEUED!"]
 
 
 async def test_a_key_finds_the_same_session_until_that_is_used(world):
@@ -63,11 +63,11 @@ async def test_the_successor_gets_the_brief_and_then_all_that_waited_once(world)
     await set_inbox(world, old, message("OURS!"))
     new, brief = await succeed(world, old), message("BRIEF!", "brief")
     for _ in range(2):
-        assert (await set_inbox(world, new, brief, wake=True, takes_over=old, show=world.host.abilities.view)).took_over
-        await world.seen.ended(new, 1 + world.queue)
+        assert (await set_inbox(world, new, brief, wake=True, takes_over=old, show=world.can.view)).took_over
+        await world.seen.ended(new, 1 + world.can.queue)
     assert heard(world, new, 0) == first_heard(world)
     assert heard(world, new) == ["BRIEF!", "STEER!", "QUEUED!"]
-    assert len(world.model.requests(session=new)) == 1 + world.queue
+    assert len(world.model.requests(session=new)) == 1 + world.can.queue
     assert await world.inbox(old) == []
     assert world.seen.of(new, SessionSeen)[-1].title == "Task (2)"
     assert not world.seen.of(new, PersonSpoke)
@@ -94,7 +94,7 @@ async def test_the_hosts_death_at_each_step_loses_and_repeats_nothing(world, gen
 
 
 @pytest.mark.needs("gate", "goals")
-@pytest.mark.parametrize("armed", [True, False])
+@pytest.mark.parametrize("armed", [True, pytest.param(False, marks=pytest.mark.needs("rounds"))])
 async def test_the_goal_moves_with_its_remaining_rounds(world, armed):
     old = await finished(world)
     world.seen.hold = lambda asker, question: asker == old and question.turn == 3
@@ -104,8 +104,8 @@ async def test_the_goal_moves_with_its_remaining_rounds(world, armed):
     world.model.script(Reply("thinking", hold=threading.Event()), session=new)
     for wake in (True, False):
         await set_inbox(world, new, brief, wake=wake, takes_over=old, arm_goal=armed)
-    assert await world.goal(new) == ("Ship", 2, "armed" if armed else "disarmed")
-    assert await world.goal(old) == ("Ship", 3, "disarmed")
+    assert await world.goal(new) == ("Ship", world.rounds(2), "armed" if armed else "disarmed")
+    assert await world.goal(old) == ("Ship", world.rounds(3), "disarmed" if world.can.rounds else "paused")
     await world.stop(new)
 
 

@@ -29,6 +29,7 @@ from tests.contract.scenes import (
     turns_end,
 )
 from tests.world import until
+from watchkeeper.demo.model import Reply
 
 pytestmark = pytest.mark.anyio
 
@@ -76,13 +77,15 @@ async def test_just_the_declared_wait_in_their_order_and_without_a_wake_nothing_
 
 async def test_a_turn_about_to_finish_reads_notes_and_the_persons_messages_as_they_came(world):
     session, release = await busy(world)
+    world.model.script(Reply("more", hold=release), session=session, repeat=True)
     one, two = message("ONE!"), message("TWO!")
     await set_inbox(world, session, one)
     await world.say(session, "STEER!", steer=True)
     await set_inbox(world, session, one, two)
     release.set()
     await world.seen.ended(session)
-    assert heard(world, session) == ["TASK!", "ONE!", "STEER!", "TWO!"]
+    first = ["ONE!", "STEER!"] if world.can.stored_inbox else ["STEER!", "ONE!"]
+    assert heard(world, session) == ["TASK!", *first, "TWO!"]
 
 
 async def failed_with_queued(world):
@@ -107,11 +110,12 @@ async def test_a_wake_leaves_queued_messages_to_turns_of_their_own(world):
     assert len(world.seen.of(session, PersonSpoke)) == 3
 
 
+@pytest.mark.needs("stored_inbox")
 async def test_a_wake_with_nothing_else_waiting_takes_the_first_queued_message(world):
     session = await failed_with_queued(world)
     assert (await set_inbox(world, session, wake=True)).woke
-    await world.seen.ended(session, 2 + world.queue)
-    assert heard(world, session, 1)[1:] == (["FIRST!"] if world.queue else ["FIRST!", "SECOND!"])
+    await world.seen.ended(session, 2 + world.can.queue)
+    assert heard(world, session, 1)[1:] == (["FIRST!"] if world.can.queue else ["FIRST!", "SECOND!"])
     assert heard(world, session)[1:] == ["FIRST!", "SECOND!"]
 
 
@@ -127,6 +131,17 @@ async def test_a_wake_after_a_later_turn_changes_nothing(world):
 
 
 @pytest.mark.needs("withdrawal")
+async def test_a_note_that_is_taken_back_while_the_model_thinks_is_never_read(world):
+    session, release = await busy(world)
+    gone, kept = message("GONE!"), message("KEPT!")
+    await set_inbox(world, session, gone, kept)
+    assert (await set_inbox(world, session, kept)).claimed == ()
+    release.set()
+    await world.seen.ended(session)
+    assert [heard(world, session, request) for request in (0, 1)] == [["TASK!"], ["TASK!", "KEPT!"]]
+
+
+@pytest.mark.needs("withdrawal", "stored_inbox")
 async def test_a_persons_deletion_is_reported_and_ours_is_not(world):
     session, release = await busy(world)
     gone, deleted, kept = message("GONE!"), message("DELETED!"), message("KEPT!")

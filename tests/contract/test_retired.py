@@ -27,7 +27,7 @@ from watchkeeper.demo.model import bash
 pytestmark = [pytest.mark.anyio, pytest.mark.needs("gate")]
 
 
-@pytest.mark.needs("jobs")
+@pytest.mark.needs("wakes")
 async def test_a_late_job_is_refused_with_no_supervisor_and_moves_once(world):
     flag = flag_in(world)
     old, new = await handed_off(world, world.job(flag))
@@ -98,7 +98,6 @@ async def test_it_stays_retired_across_a_crash_until_it_is_reopened(world):
     assert heard(world, old) == ["TASK!", "AGAIN!"]
 
 
-@pytest.mark.needs("notices")
 async def test_after_a_restore_the_host_still_knows_the_successor(world):
     restore = world.back_up()
     (old, new), (other, _) = await handed_off(world), await handed_off(world)
@@ -116,7 +115,6 @@ async def test_after_a_restore_the_host_still_knows_the_successor(world):
     assert (world.seen.log[new][-1].turn, world.seen.log[new][-1].successor) == (1, None)
 
 
-@pytest.mark.needs("notices")
 async def test_after_a_restore_a_chain_is_told_from_its_first_session_on(world):
     restore, world.seen.heard_until = world.back_up(), now_ms()
     chain = [await finished(world)]
@@ -131,7 +129,6 @@ async def test_after_a_restore_a_chain_is_told_from_its_first_session_on(world):
     assert [world.seen.log[session][-1].successor for session in chain] == [*chain[1:], None]
 
 
-@pytest.mark.needs("notices")
 async def test_after_a_restore_a_reopening_still_stands(world):
     old, _ = await handed_off(world)
     restore = world.back_up()

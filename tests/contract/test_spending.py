@@ -36,12 +36,12 @@ async def test_a_subagents_calls_count_once_whether_or_not_we_were_there(world):
     call, _ = delegating(world, bash("true", input_tokens=100), Reply("Found", input_tokens=200, hold=release))
     session = await start(world, call)
     await world.seen.next(session, Spent)
-    if world.background_subagents:
+    if world.can.wakes:
         await world.seen.ended(session)
     assert len(world.seen.first_tools[session]) == 1
     await world.leave()
     release.set()
-    await turns_end(world, session, 1 + world.background_subagents)
+    await turns_end(world, session, 1 + world.can.wakes)
     for _ in range(2):
         await world.join()
         counted = [(each.purpose, each.usage.input) for each in world.seen.of(session, Spent)]

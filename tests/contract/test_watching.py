@@ -25,6 +25,7 @@ from tests.contract.scenes import (
     busy,
     finished,
     flag_in,
+    heard,
     held,
     message,
     set_inbox,
@@ -66,7 +67,7 @@ async def test_a_failure_carries_what_the_provider_said(world):
     session = await finished(world, Reply("Slow down", status=429, headers={"retry-after": "12"}))
     failure = world.seen.of(session, TurnFailed)[0].failure
     assert (failure.guess, failure.status) == ("rate-limit", 429)
-    assert ((failure.wait_s, failure.message) == (12, "Slow down")) == world.whole_errors
+    assert ((failure.wait_s, failure.message) == (12, "Slow down")) == world.can.whole_errors
 
 
 async def test_the_output_limit_fails_a_turn_only_if_it_cut_the_last_step(world):
@@ -79,8 +80,7 @@ async def test_the_output_limit_fails_a_turn_only_if_it_cut_the_last_step(world)
     await until(lambda: len(world.model.requests(session=session)) == 2)
     await world.say(session, "go on", steer=True)
     release.set()
-    ended = await world.seen.ended(session, 2)
-    assert ended.outcome == "completed" if world.goes_on_after_cut else ended.failure.code == "MAX_TOKENS"
+    assert (await world.seen.ended(session, 2)).outcome == "completed"
 
 
 async def test_subagents_are_never_reported(world):
@@ -107,7 +107,7 @@ async def test_a_turn_is_the_persons_only_if_their_message_started_it(world):
     assert [turn.by_person for turn in world.seen.of(session, TurnStarted)] == [True, False]
 
 
-@pytest.mark.needs("queue", "jobs")
+@pytest.mark.needs("queue", "wakes")
 async def test_a_queued_message_starts_a_turn_of_the_persons_and_a_job_does_not(world):
     flag = flag_in(world)
     session, release = await busy(world, Reply("done"), Reply("done"), first=world.job(flag))
@@ -124,8 +124,11 @@ async def test_a_queued_message_starts_a_turn_of_the_persons_and_a_job_does_not(
 @pytest.mark.needs("gate")
 async def test_a_message_that_was_left_waiting_does_not_make_our_turn_the_persons(world):
     session = await held(world)
-    await set_inbox(world, session, wake=True)
-    assert not (await world.seen.next(session, TurnStarted, 2)).by_person
+    world.seen.hold = lambda *_: False
+    assert (await set_inbox(world, session, wake=True)).woke
+    await world.seen.ended(session, 2 + world.can.queue)
+    assert not world.seen.of(session, TurnStarted)[1].by_person
+    assert heard(world, session) == ["TASK!", "STEER!", "QUEUED!"]
 
 
 @pytest.mark.parametrize("on", ["question", "approval"])

@@ -59,6 +59,49 @@ def test_the_check_waits_for_what_a_turn_left_running(product, kind):
     product.cli("replay", session)
 
 
+@pytest.mark.parametrize("kind", ["terminal", "subagent"])
+def test_a_successor_waits_for_what_its_predecessor_left_running(product, kind):
+    work = f"{once_there_is(f'left-{kind}.go')}; touch left-{kind}.built"
+    first = call("exec_command", cmd=work, yield_time_ms=250)
+    if kind == "subagent":
+        first = call("multi_agent_v1.spawn_agent", message="Left behind")
+
+        def delegated(request):
+            product.model.script(Reply("THE RESULT"), session=request.session)
+            return shell(work)
+
+        product.model.script(delegated, marker="Left behind")
+
+    def fill_up(_):
+        until(lambda: kind == "terminal" or product.model.requests(marker="Left behind"))
+        return shell("true", input_tokens=850_000)
+
+    product.model.script(first, fill_up, marker=f"Leave a {kind}")
+    new = product.successor(product.start(f"Leave a {kind}", until=f"test -e left-{kind}.built"))
+    until(lambda: product.events(new, TurnEnded))
+    assert product.state(new).waits_for_background and not product.events(new, Checked)
+    (product.lab.work / f"left-{kind}.go").touch()
+    answer_of(product, new)
+    assert product.state(new).chain.check.verified and len(product.events(new, Checked)) == 1
+    product.cli("steer", new, "--start", "And now?")
+    until(lambda: product.events(new, TurnEnded)[1:])
+    product.rests(new)
+    assert product.model.requests(session=new)[-1].user_text.count("THE RESULT") == (kind == "subagent")
+
+
+def test_a_loop_beside_a_terminal_is_set_aside_and_goes_on_when_that_ends(product):
+    job = call("exec_command", cmd=f"{once_there_is('loop.go')}; touch loop.built", yield_time_ms=250)
+
+    def poll(_):
+        return Reply("Built") if (product.lab.work / "loop.built").exists() else shell("test -e loop.built")
+
+    product.model.script(job, poll, marker="Poll for it", repeat=True)
+    session = product.start("Poll for it")
+    until(lambda: (state := product.state(session)).chain.loop.set_aside and state.waits_for_background)
+    (product.lab.work / "loop.go").touch()
+    assert answer_of(product, session) == "Built"
+
+
 def test_a_server_is_not_waited_for(product):
     server = product.lab.work / "uvicorn"
     server.write_text("#!/bin/sh\nexec sleep 600\n")
@@ -80,6 +123,27 @@ def test_a_goal_goes_on_in_the_successor_until_it_is_reached(product):
     assert (passed_on["objective"], passed_on["status"]) == ("Win", "complete")
     assert 0 < passed_on["tokenBudget"] < 5_000_000
     assert len(product.model.requests(session=old, summary=False)) == len(before)
+    assert len(product.events(old, TurnEnded)) == 2
+
+
+def test_start_gives_a_goal(product):
+    steps = (Reply("Round 1"), Reply("Round 2"), call("update_goal", status="complete"), Reply("Reached"))
+    product.model.script(*steps, marker="Reach for it")
+    session = product.cli("start", "Reach for it", "--goal").stdout.strip()
+    assert answer_of(product, session) == "Reached"
+    assert product.lab.call("thread/goal/get", threadId=session)["goal"]["objective"] == "Reach for it"
+
+
+def test_the_brake_stops_a_goal_whose_rounds_call_no_tool(product):
+    assert product.reaches(product.start("Talk for ever", goal=True), "stopped").stop.reason == "idle-goal"
+
+
+def test_our_stop_pauses_a_goal_as_esc_does(product):
+    product.model.script(Reply("Hm", fault="stall"), marker="Aim high")
+    session = product.start("Aim high", goal=True)
+    until(lambda: product.model.requests(session=session))
+    product.cli("stop", session)
+    assert product.lab.call("thread/goal/get", threadId=session)["goal"]["status"] == "paused"
 
 
 def test_a_blocked_goal_is_not_done(product):
@@ -113,16 +177,18 @@ def test_the_rule_that_drops_images_is_passed_over(product):
     assert "this host cannot leave an image out" in product.cli("why", session).stdout
 
 
-def test_a_note_written_during_the_last_step_is_read_once_and_cuts_no_reply(product):
+def test_a_note_written_during_the_last_step_is_read_in_that_turn_and_cuts_no_reply(product):
     release = threading.Event()
     product.model.script(Reply("Finished", hold=release), Reply("Noted"), marker="Wrap it up")
     session = product.start("Wrap it up")
     until(lambda: product.model.requests(session=session))
     product.cli("steer", session, "NOTE!")
+    until(lambda: product.state(session).chain.notes[0].status == "delivered")
     release.set()
     assert answer_of(product, session) == "Noted"
     assert [each.user_text.count("NOTE!") for each in product.model.requests(session=session)] == [0, 1]
-    assert [each.answer for each in product.events(session, TurnEnded)] == ["Finished", "Noted"]
+    assert "Finished" in str(product.model.requests(session=session)[1].body)
+    assert len(product.events(session, TurnEnded)) == 1
 
 
 def test_the_brake_stops_a_loop_that_spans_the_rounds_of_a_goal(product):

@@ -16,7 +16,6 @@ _QUESTION = {"question": "Which?", "header": "Choice", "options": [{"label": "Th
 
 
 class OpencodeWorld(LabWorld):
-    queue = jobs = background_subagents = False
     compaction_points: ClassVar = {LabWorld.main_model: 968_000, LabWorld.other_model: 168_000}
     failure = Reply("no", status=400)
     question = Reply(tools=[ToolCall("question", {"questions": [_QUESTION]})])

@@ -25,7 +25,8 @@ def _for_codex(call: ToolCall) -> ToolCall:
     given = call.arguments
     match call.name:
         case "bash":
-            return ToolCall("exec_command", {"cmd": given["command"], "yield_time_ms": 30_000})
+            waits_ms = 250 if given.get("run_in_background") else 30_000
+            return ToolCall("exec_command", {"cmd": given["command"], "yield_time_ms": waits_ms})
         case "write":
             return _patch(f"*** Add File: {given['file_path']}", f"+{given['content']}")
         case "edit":

@@ -37,7 +37,7 @@ _WHAT_HAPPENED = {
     "budget": "A budget stopped this session, and the user has asked for it to go on. It stopped any subagent too, "
     "which then reports that it declined its task.",
     "stop": "This session was stopped before its work was done, and the user has asked for it to go on.",
-    "wait": "Your goal was put on hold while a job or subagent ran, and there is news now.",
+    "wait": "Your work was put on hold while a job or subagent ran, and there is news now.",
 }
 
 _REDIRECTS = {

@@ -141,6 +141,14 @@ def test_a_loop_beside_a_job_rests_and_goes_on_when_that_reports(goal_armed, oth
     assert steps_until_held(story, [1] * 7, background=others_run) is None
 
 
+def test_a_loop_that_rests_goes_on_when_a_job_ends_that_wakes_nobody():
+    story = set_aside()
+    story.tell(i.BackgroundChanged, running=Running(process=JOB.process))
+    assert [each.resume.after for each in story.state.inbox.ours] == ["wait"]
+    story.resumed()
+    assert (steps_until_held(story, [1] * 7), alerts(story)) == (None, [])
+
+
 def test_a_loop_beside_a_server_is_stopped_when_the_wait_for_that_is_over():
     story = set_aside()
     began = story.now

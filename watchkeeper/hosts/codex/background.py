@@ -29,14 +29,16 @@ def phase_of(goal: Json) -> GoalPhase:
     return _PHASES.get(goal.get("status", ""), "over")
 
 
-async def terminals_of(daemon: Daemon, thread: str) -> list[Json]:
-    with suppress(HostError):  # one that is not loaded has none
-        return await daemon.listed("thread/backgroundTerminals/list", threadId=thread)
-    return []
+async def terminals_of(daemon: Daemon, threads: Iterable[str]) -> list[Json]:
+    found = []
+    for thread in threads:
+        with suppress(HostError):  # one that is not loaded has none
+            found += await daemon.listed("thread/backgroundTerminals/list", threadId=thread)
+    return found
 
 
-async def running_in(server: Server, thread: str, goal: Json, subagents: Iterable[str]) -> Running:
-    commands = {each["processId"]: each["command"] for each in await terminals_of(server.daemon, thread)}
+async def running_in(server: Server, threads: Iterable[str], goal: Json, subagents: Iterable[str]) -> Running:
+    commands = {each["processId"]: each["command"] for each in await terminals_of(server.daemon, threads)}
     at_work = []
     for name in sorted(subagents):
         with suppress(HostError):  # it has been deleted
@@ -53,17 +55,3 @@ async def running_in(server: Server, thread: str, goal: Json, subagents: Iterabl
 
 def may_end(running: Running) -> bool:
     return bool(running.goal_armed or running.subagents or running.jobs != running.servers)
-
-
-async def pass_goal_on(daemon: Daemon, old: str, new: str) -> None:
-    """With what is left of its budget. `new` must be in a turn, or the goal would start one."""
-    goal = await goal_of(daemon, old)
-    if phase_of(goal) in ("active", "blocked") and not await goal_of(daemon, new):
-        left = goal["tokenBudget"] and max(goal["tokenBudget"] - goal["tokensUsed"], 1)
-        await daemon.call("thread/goal/set", threadId=new, objective=goal["objective"], tokenBudget=left)
-
-
-async def take_goal_up(daemon: Daemon, thread: str) -> None:
-    """After a failure has blocked it. The thread must be in a turn here too."""
-    if phase_of(await goal_of(daemon, thread)) == "blocked":
-        await daemon.call("thread/goal/set", threadId=thread, status="active")

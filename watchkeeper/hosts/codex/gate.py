@@ -14,6 +14,7 @@ from actors.clock import now_ms
 from actors.host import HostError, HostUnavailable
 from machines.events.inputs import SubagentAsked
 from machines.vocabulary import OUR_PREFIX, Message
+from watchkeeper.hosts.codex import inheritance, sending
 from watchkeeper.hosts.codex.catalog import is_unlisted
 from watchkeeper.hosts.codex.journal import Letter, Mark
 from watchkeeper.hosts.codex.places import Places
@@ -24,7 +25,8 @@ from watchkeeper.hosts.codex.watching import Watching
 log = logging.getLogger(__name__)
 
 _STILL_WAITS_S = 3.5  # hook.py gives up a little later
-_MOST_BYTES = 65_536
+_REPLY_ENDS_WITHIN_S = 0.5
+_MOST_BYTES = 64 << 20  # a report has a tool's whole input and output
 _SUBAGENT_HELD = "[watchkeeper] Subagent {name} was stopped before its next step, because the budget is spent."
 
 
@@ -91,14 +93,31 @@ class Gate:
 
 async def _answer(watching: Watching, report: _Report, deadline: float) -> None:
     is_step = report.kind == "sampling"
-    if not report.transcript_path or not (is_step or report.trigger == "auto"):
+    ends_step = report.hook_event_name in ("PostToolUse", "Stop") and not report.agent_id
+    if not report.transcript_path or not (is_step or ends_step or report.trigger == "auto"):
         return
     if (thread := await watching.thread(report.agent_id or report.session_id)) is None:
         return
-    if not report.agent_id:
+    if ends_step:
+        await _end_step(watching, thread, report, deadline)
+    elif not report.agent_id:
         await _answer_step(thread, report, deadline)
     elif is_step:
         await _answer_subagent(watching, thread, report, deadline)
+
+
+async def _end_step(watching: Watching, thread: Thread, report: _Report, deadline: float) -> None:
+    """What is sent now is in the next request, and a turn that was about to end goes on for it."""
+    async with thread.lock:
+        await thread.sync()
+        turn = thread.state.turn
+        if turn is None or turn.id != report.turn_id or not (thread.state.mail.unsent or thread.state.earlier):
+            return
+        with suppress(HostUnavailable):  # a tool can end while the reply that called it still comes
+            await thread.until(lambda: not turn.passed, _REPLY_ENDS_WITHIN_S)
+        if (report.hook_event_name == "Stop" or not turn.passed) and anyio.current_time() < deadline:
+            await inheritance.relay_results(watching, thread)
+            await sending.steer(thread)
 
 
 async def _answer_step(thread: Thread, report: _Report, deadline: float) -> None:
@@ -114,7 +133,7 @@ async def _answer_step(thread: Thread, report: _Report, deadline: float) -> None
             await thread.mark(Mark(type="asked"))
         await thread.set_gated(True)
         await thread.load()
-        question = thread.state.question(server.catalog, now_ms()) if turn.step_is_due else None
+        question = await thread.question()
     holds = question is not None and await server.watcher.gate(thread.id, question) == "hold"
     async with thread.lock:
         if thread.state.turn is not turn or anyio.current_time() > deadline:
@@ -123,6 +142,7 @@ async def _answer_step(thread: Thread, report: _Report, deadline: float) -> None
             await thread.interrupt("hold")
         elif is_step:
             await thread.mark(Mark(type="passed"))
+            await sending.steer(thread)  # what no other hook came in time for
 
 
 async def _answer_subagent(watching: Watching, root: Thread, report: _Report, deadline: float) -> None:

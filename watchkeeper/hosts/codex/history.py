@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from watchkeeper.briefs import history as h
 from watchkeeper.hosts.codex.journal import Letter, Mark
-from watchkeeper.hosts.codex.record import UNKNOWN_SHAPE, Line, text_in
+from watchkeeper.hosts.codex.record import UNKNOWN_SHAPE, Line, is_subagents_result, text_in
 from watchkeeper.hosts.codex.requests import script_in
 from watchkeeper.hosts.codex.translate import Translator
 
@@ -104,13 +104,13 @@ class _Reader:
                 self._calls[body["call_id"]] = line
                 if body["name"] == "request_user_input":
                     self._questions[body["call_id"]] = dict(map(_question, json.loads(body["arguments"])["questions"]))
-            case "function_call_output" if call := self._calls.pop(body["call_id"], None):
+            case "function_call_output" if call := self._calls.pop(body.get("call_id", ""), None):
                 output = text_in(body["output"])
                 add(h.ToolRan(at=at, name=call.body["name"], arguments=call.body["arguments"], output=output))
                 if body["call_id"] in self._questions and output.startswith("{"):
                     self._answered(body["call_id"], json.loads(output)["answers"], at)
-            case "message" if (text := text_in(body["content"])).startswith("<subagent_notification>"):
-                add(h.Noticed(at=at, text=text))
+            case "message" if is_subagents_result(line):
+                add(h.Noticed(at=at, text=text_in(body["content"])))
             case "compacted":
                 self._found["compacted"] = body.get("message", "")
 

@@ -1,4 +1,4 @@
-"""Codex runs this before each model request, and waits for it. Whatever goes wrong here, the step runs.
+"""Codex runs this around each step, and waits for it. Whatever goes wrong here, the step runs.
 
 It is started with `python -IS`, and imports only what is built in, so that it costs a step little.
 """
@@ -20,7 +20,7 @@ def main(folder: str) -> None:
     if b'"hook_event_name":"UserPromptSubmit"' in report:
         if is_retired:
             sys.stdout.write(_read(retired))
-    elif not _answered(folder, report) and is_retired:
+    elif not _answered(folder, report) and is_retired and b'"hook_event_name":"PreModelRequest"' in report:
         # Its successor has the work, so it takes no step even without the supervisor.
         os.execv(sys.executable, [sys.executable, "-I", "-m", "watchkeeper.hosts.codex.refuse", report.decode()])
 

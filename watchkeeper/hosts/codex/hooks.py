@@ -13,7 +13,7 @@ from watchkeeper.hosts.codex.places import Places
 
 Standing = Literal["trusted", "untrusted", "absent"]
 
-_EVENTS = ("PreModelRequest", "PreCompact", "UserPromptSubmit")
+_EVENTS = ("PreModelRequest", "PreCompact", "PostToolUse", "Stop", "UserPromptSubmit")
 _SCRIPT = Path(__file__).resolve().with_name("hook.py")
 _OURS = "codex/watchkeeper-hook.py"
 _TIMEOUT_S = 15

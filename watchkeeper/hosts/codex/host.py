@@ -23,7 +23,7 @@ from watchkeeper.briefs.source import ModelCallFailed
 from watchkeeper.home import Home
 from watchkeeper.hosts import processes, summaries
 from watchkeeper.hosts.adapter import Adapter
-from watchkeeper.hosts.codex import background, check, effects, failures, inbox, journal, readiness, record
+from watchkeeper.hosts.codex import background, check, effects, failures, goals, inbox, journal, readiness, record
 from watchkeeper.hosts.codex.catalog import Catalog, Listing, listings_of, usage_of
 from watchkeeper.hosts.codex.daemon import Daemon, Draining, connected
 from watchkeeper.hosts.codex.gate import Gate
@@ -43,7 +43,17 @@ _AFTER_A_FAULT_S = 10
 _SLOWEST_TOKENS_PER_S = 20
 _SLASH_COMMAND = re.compile(r"\s*(/(?:compact|new|clear|model|resume|fork|review|goal|plan|permissions))(?:\s|$)")
 _ABILITIES = Abilities(
-    withdrawal=False, goals=False, notices=False, view=False, ends_commands=False, drops_images=False
+    notices=False,
+    view=False,
+    drops_images=False,
+    ends_commands=False,
+    rounds=False,
+    queue=False,
+    wakes=False,
+    stop_at_rest=False,
+    stored_inbox=False,
+    whole_errors=False,
+    capped_side_call=False,
 )
 # Codex scales an image down to fit, so these only keep a note within reason.
 _IMAGES = ImageLimits(
@@ -142,6 +152,10 @@ class CodexHost(Adapter):
         run = await check.run(watching.server, thread.state.settings, effect)
         return i.Checked(at=now_ms(), effect=effect.id, run=run)
 
+    async def set_goal(self, session: str, objective: str) -> None:
+        async with self._watched().at(session) as thread:
+            await goals.give(thread, objective)
+
     async def goes_on(self, session: str) -> bool:
         async with self._watched().at(session) as thread:
             return thread.state.turn is not None
@@ -149,6 +163,7 @@ class CodexHost(Adapter):
     async def stop(self, session: str) -> None:
         async with self._watched().at(session) as thread:
             was_open = thread.state.turn_open
+            await goals.pause(thread)
             await thread.interrupt(None)
             if not (was_open and thread.state.ending == "stopped"):
                 await thread.mark(journal.Mark(type="stopped"))
@@ -169,8 +184,9 @@ class CodexHost(Adapter):
         if (about := await self._watched().about(session)) is None:
             raise HostError(f"Codex has no thread {session}.")
 
+        path, marks = Path(about["path"]), journal.marks_in(self._places.journal(session))
+
         def read() -> History:
-            path, marks = Path(about["path"]), journal.marks_in(self._places.journal(session))
             items = [*journal.merged(record.lines_in(path), marks, record.inherited(path, server.codex_home))]
             return read_history(session, items, self._home.attachments, until)
 
@@ -179,12 +195,16 @@ class CodexHost(Adapter):
         except OSError as error:
             raise HostError(f"Cannot read the record of thread {session}: {error.strerror}.") from error
         goal = await background.goal_of(server.daemon, session)
-        terminals = await background.terminals_of(server.daemon, session)
-        return replace(
-            history,
-            goal=None if background.phase_of(goal) == "over" else goal["objective"],
-            background=tuple(f"a terminal of thread {session}: {each['command']}" for each in terminals),
-        )
+        earlier = (name for mark in marks if mark.type == "inherited" for name in mark.ids)
+        running = [
+            f"a terminal of thread {name}: {each['command']}"
+            for name in (*earlier, session)
+            for each in await background.terminals_of(server.daemon, [name])
+        ]
+        thread = await self._watched().thread(session)
+        running += [f"subagent {name}" for name in (thread.state.running.subagents if thread else ())]
+        objective = None if background.phase_of(goal) == "over" else goal["objective"]
+        return replace(history, goal=objective, background=tuple(running))
 
     async def ask_model(
         self, session: str, instruction: str, max_tokens: int, model: Model | None, silence_s: float

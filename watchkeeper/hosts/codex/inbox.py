@@ -14,10 +14,9 @@ from eventstore.files import replace_file
 from machines.effects import SetInbox
 from machines.events.inputs import InboxSet
 from machines.vocabulary import Message, Reason
-from watchkeeper.hosts.codex import background
-from watchkeeper.hosts.codex.daemon import Json
+from watchkeeper.hosts.codex import goals, inheritance, sending
 from watchkeeper.hosts.codex.journal import Letter, Mark
-from watchkeeper.hosts.codex.mail import client_id, moved_id
+from watchkeeper.hosts.codex.mail import moved_id
 from watchkeeper.hosts.codex.thread import Thread
 from watchkeeper.hosts.codex.translate import Place
 from watchkeeper.hosts.codex.watching import Watching
@@ -42,14 +41,19 @@ async def set_inbox(watching: Watching, thread: Thread, effect: SetInbox, attach
         if await watching.about(name):
             async with watching.at(name) as source:
                 await _collect(source, thread, retire=name == effect.takes_over)
-    had_failed = state.ending == "failed"
-    woke = await _deliver(thread, wake=effect.wake)
-    if state.turn_open:
+    had_failed, turns = state.ending == "failed", state.turns
+    if effect.wake and turns:
+        await inheritance.relay_results(watching, thread)
+    woke = effect.wake and await sending.start(thread)
+    if woke or state.turn_open:
         if had_failed and state.goal == "active":
-            await background.take_goal_up(thread.server.daemon, thread.id)
-        before = await watching.thread(effect.takes_over) if effect.takes_over else None
-        if before and before.state.goal == "active":
-            await background.pass_goal_on(thread.server.daemon, before.id, thread.id)
+            await goals.take_up(thread)
+        await goals.arm(thread)
+    if woke:
+        await thread.until(lambda: state.turns > turns)
+    # A note waits for the hooks, which tell of a moment when it cuts no reply. Until then it can be taken back.
+    if not thread.gated or any(each.ours is None or each.ours.kind != "note" for each in mail.unsent):
+        await sending.steer(thread)
     ours = [name for name, letter in mail.known.items() if letter.ours]
     claimed = tuple(name for name in ours if state.turn and mail.is_claimed(name))
     return InboxSet(
@@ -95,6 +99,8 @@ async def _collect(source: Thread, thread: Thread, *, retire: bool) -> None:
     """Each message is in the successor's journal before it leaves the source."""
     daemon = source.server.daemon
     if retire and ("retired", thread.id) not in source.state.keyed:
+        await goals.move(source, thread)
+        await inheritance.take_over(source, thread)
         await _retire(source, thread.id)
     if not source.state.successor:
         return
@@ -124,40 +130,6 @@ async def _retire(source: Thread, successor: str) -> None:
         with anyio.move_on_after(_TOLD_WITHIN_S), suppress(HostError):
             await source.server.daemon.call("thread/shellCommand", threadId=source.id, command=line)
             await source.until(lambda: source.state.last_turn != last and not source.state.turn)
-
-
-async def _deliver(thread: Thread, *, wake: bool) -> bool:
-    """Returns whether it started a turn."""
-    state, mail, daemon = thread.state, thread.state.mail, thread.server.daemon
-    turn = state.turn if state.turn_open else None
-    sent = mail.sent if turn else frozenset()
-    letters = [each for each in mail.unrecorded if each.id not in sent]
-    if state.successor or not (letters if turn else wake and mail.waiting):
-        return False
-    await thread.load()
-    await thread.mark(Mark(type="sent", ids=(*sent, *(each.id for each in letters)), wake=not turn))
-    message = {"threadId": thread.id, "input": _joined(letters), "clientUserMessageId": client_id(letters) or None}
-    turns = state.turns
-    try:
-        await (
-            daemon.call("turn/steer", expectedTurnId=turn.id, **message)
-            if turn
-            else daemon.call("turn/start", **message)
-        )
-    except HostError:
-        await thread.mark(Mark(type="sent", ids=tuple(sent)))
-        if not turn:
-            raise
-        await thread.sync()  # the turn has just ended, or is of a kind that takes no message
-    if not turn:
-        await thread.until(lambda: state.turns > turns)
-    return not turn
-
-
-def _joined(letters: list[Letter]) -> list[Json]:
-    """Codex puts nothing between the texts of one message."""
-    parts = [part for letter in letters for part in letter.parts]
-    return [*(part | {"text": f"{part['text']}\n\n"} if "text" in part else part for part in parts[:-1]), *parts[-1:]]
 
 
 def _letter(message: Message, attachments: Path) -> Letter:

@@ -25,7 +25,7 @@ def install(home: Home) -> Iterator[Said]:
         raise UserError(f"Cannot write in {places.root}: {error.strerror}.") from error
     if earlier and earlier != places.root:
         yield Said(f"Codex's hooks no longer ask the watchkeeper in {earlier.parent}.", warning=True)
-    yield Said(f"Added three hooks to {file.path}. `watchkeeper run --attach` now joins Codex's daemon.")
+    yield Said(f"Added our hooks to {file.path}. `watchkeeper run --attach` now joins Codex's daemon.")
     yield Said("They run only once you have trusted them: type /hooks in Codex. Until then no turn can be held.")
 
 

@@ -41,6 +41,9 @@ class Mark(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
         "reopened",
         "spent",  # once for each `key`
         "planned",
+        "aimed",  # with `wake`, we leave its goal paused only until a turn of ours
+        "inherited",  # what the earlier threads `ids` have left running
+        "relayed",  # a subagent's result, to a later thread; once for each `key`
         "goal",  # has come to another phase
         "compacted",  # for the effect `key`
     ]

@@ -52,6 +52,10 @@ class Mail:
         return [self.known[name] for name in (*self.declared, *moved) if name not in gone]
 
     @property
+    def unsent(self) -> list[Letter]:
+        return [each for each in self.unrecorded if each.id not in self.sent]
+
+    @property
     def waiting(self) -> list[Letter]:
         wanted = (each for each in self.unread if each.ours is None or each.id in self.declared)
         return [*(each for each in wanted if each.id not in self._given), *self.unrecorded]

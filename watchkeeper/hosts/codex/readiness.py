@@ -39,7 +39,7 @@ async def obstacles(server: Server, connection: Connection) -> list[Finding]:
         remedy = "Run `watchkeeper plugin install --host codex`."
         found.append(Finding("hooks", "warning", f"Codex does not have our hooks, {_NO_GATE}", remedy))
     elif hooks == "untrusted":
-        remedy = "Type /hooks in Codex, read our three, and trust them."
+        remedy = "Type /hooks in Codex, read ours, and trust them."
         found.append(Finding("hooks", "warning", f"you have not trusted our hooks in Codex, {_NO_GATE}", remedy))
     elif not server.listens:
         remedy = "Set WATCHKEEPER_HOME to a shorter path."

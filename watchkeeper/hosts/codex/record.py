@@ -73,6 +73,11 @@ def text_in(content: str | list[dict[str, Any]]) -> str:
     return content if isinstance(content, str) else "\n".join(part["text"] for part in content if "text" in part)
 
 
+def is_subagents_result(line: Line) -> bool:
+    from_codex = line.kind == "message" and line.body["role"] == "user"
+    return from_codex and text_in(line.body["content"]).startswith("<subagent_notification>")
+
+
 def _line(stored: _Stored, end: int) -> Line:
     at, body = int(stored.timestamp.timestamp() * 1000), stored.payload
     if body.get("type") == "item_completed":

@@ -70,7 +70,7 @@ class Thread:
         for line in self._lines(self.state.place.offset):
             self.heard_at = now_ms()
             if line.kind in ("task_complete", "turn_aborted") and self.state.turn_open:
-                await self._look_at_background(failed=bool(line.body.get("error")))
+                await self.look_at_background(failed=bool(line.body.get("error")))
             await self._tell(self.state.feed(line))
         await self._count_subagents(late=False)
         if self.state.title(self.about["name"]) != self._title:
@@ -121,22 +121,30 @@ class Thread:
             self.gated = gated
             await self._watcher.observe(self.id, self._rejoined())
 
+    async def question(self) -> i.StepAsked | None:
+        """About the open turn's next step, unless that has been asked."""
+        if not (self.state.turn and self.state.turn.step_is_due):
+            return None
+        await self.look_at_background()
+        return self.state.question(self.server.catalog, now_ms())
+
     async def follow_background(self) -> None:
         """Between turns. Codex starts none when a terminal or a subagent ends."""
         before = self.state.running
-        await self._look_at_background()
+        await self.look_at_background()
         now = self.state.running
         if (now.jobs, now.subagents) != (before.jobs, before.subagents):
             await self._watcher.observe(self.id, i.BackgroundChanged(at=now_ms(), running=now))
 
-    async def _look_at_background(self, *, failed: bool = False, late: bool = False) -> None:
+    async def look_at_background(self, *, failed: bool = False, late: bool = False) -> None:
         goal = await background.goal_of(self._daemon, self.id)
         phase = background.phase_of(goal)
         if failed and phase == "blocked" != self.state.goal:  # Codex blocks it for any failure, and we may yet recover
             phase = "active"
         if phase != self.state.goal:
             await self.mark(Mark(type="goal", data={"phase": phase}), late=late)
-        self.state.running = await background.running_in(self.server, self.id, goal, self.subagents)
+        threads, subagents = (self.id, *self.state.earlier), {*self.subagents, *self.state.left_subagents}
+        self.state.running = await background.running_in(self.server, threads, goal, subagents)
 
     async def _write(self, mark: Mark) -> list[i.Observation]:
         mark = replace(mark, at=mark.at or now_ms(), offset=0 if mark.type == "file" else self.state.place.offset)
@@ -202,7 +210,7 @@ class Thread:
             ending=state.ending,
             running=state.running,
             successor=state.successor,
-            abilities=Abilities(gate=self.gated),
+            abilities=Abilities(gate=self.gated, withdrawal=self.gated),
         )
 
     async def _catch_up(self) -> None:
@@ -232,7 +240,7 @@ class Thread:
             for about in await self._daemon.listed("thread/list", ancestorThreadId=self.id):
                 self.subagents.setdefault(about["id"], Subagent(about))
             await self._count_subagents(late=True)
-        await self._look_at_background(failed=self.state.ending == "failed", late=True)
+        await self.look_at_background(failed=self.state.ending == "failed", late=True)
         await self._rejoin_requests()
         await self._watcher.observe(self.id, self._rejoined())
         self.caught_up = True

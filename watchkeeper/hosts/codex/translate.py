@@ -21,7 +21,7 @@ from watchkeeper.hosts.codex.catalog import Catalog, is_unlisted, usage_of
 from watchkeeper.hosts.codex.failures import failure_of
 from watchkeeper.hosts.codex.journal import Mark
 from watchkeeper.hosts.codex.mail import Mail
-from watchkeeper.hosts.codex.record import UNKNOWN_SHAPE, Line, text_in
+from watchkeeper.hosts.codex.record import UNKNOWN_SHAPE, Line, is_subagents_result, text_in
 from watchkeeper.privacy.masking import Known, mask, secrets_in
 
 log = logging.getLogger(__name__)
@@ -33,6 +33,7 @@ _RUN_CODE = ("exec_command", "exec", "shell", "shell_command")
 _NEVER_THE_SAME = re.compile(r"^(?:Chunk ID|Wall time|Original token count)\b.*\n", re.MULTILINE)
 _FAILED = re.compile(r"^(?:Process exited with code|Exit code:) -?[1-9]|^Script failed", re.MULTILINE)
 _STILL_RUNS = re.compile(r"^(?:Process|Script) running with", re.MULTILINE)
+_YIELDS_AFTER_MS = {"exec_command": 10_000, "write_stdin": 250}
 _CHARS_PER_TOKEN = 4
 
 
@@ -59,10 +60,16 @@ class Turn:
         self.number = self.steps = 0
         self.step_is_due = True  # the watcher has not been asked about the next
         self.passed = self.replied = False  # of the step under way
+        self.is_idle = True  # it has had no message and no call, so it is a goal's round that does nothing
         self.cut: Mark | None = None
         self.tools: list[str] = []
         self.calls: dict[str, Line] = {}  # with no result yet
         self.returned: list[repetition.Returned] = []
+        self.yields: dict[str, int] = {}  # when each of the calls will return, even if its command runs on
+
+    def yields_by(self, at: int) -> bool:
+        """Whether a call will have returned by then. No hook runs after a call that leaves its command running."""
+        return not self.passed and any(self.yields.get(call, at) < at for call in self.calls)
 
 
 class Translator:
@@ -81,12 +88,16 @@ class Translator:
         self.used: int | None = None
         self.successor: str | None = None
         self.running = Running(process=process)
+        self.earlier: tuple[str, ...] = ()  # the threads before it, since nothing last ran at a handoff
+        self.left_subagents: tuple[str, ...] = ()  # those of theirs that were at work
+        self.results: list[Line] = []  # of subagents, that came after the model's last request here
         self.goal: GoalPhase = "over"
+        self.goal_waits = False
         self.plan: list[dict[str, str]] | None = None
         self.delegates = False
         self.unasked: list[int] = []  # when steps ended that had not passed the gate
         self.keyed: dict[tuple[str, str], Mark] = {}
-        self._zone, self._woken, self._compacting = zone, False, False
+        self._zone, self._woken, self._compacting, self._was_idle = zone, False, False, False
         self._window: int | None = None
         self._titled: tuple[object, str] = None, ""
         self._typed: set[str] = set()  # the person's secrets, which a title or an answer may repeat
@@ -135,6 +146,8 @@ class Translator:
             by_person=any(not each.id.startswith(OUR_PREFIX) for each in self.mail.unread),
             unlisted=is_unlisted(self.model),
             goal_armed=self.goal == "active",
+            after_idle_round=self._was_idle and turn.is_idle and not turn.steps,
+            background=bool(self.running.jobs or self.running.subagents),
         )
         calls, turn.returned, turn.step_is_due = turn.returned, [], False
         return repetition.with_calls(asked, calls)
@@ -162,6 +175,10 @@ class Translator:
                 self._woken = mark.wake
             case "retired" | "reopened":
                 self.successor = mark.thread or None
+            case "aimed":
+                self.goal_waits = mark.wake
+            case "inherited":
+                self.earlier, self.left_subagents = mark.ids, tuple(mark.data["subagents"])
             case "spent" if mark.usage:
                 yield i.Spent(at=mark.at, purpose=mark.purpose, usage=mark.usage)
             case "goal":
@@ -182,6 +199,8 @@ class Translator:
                 yield from self._announce()
         elif line.kind == "token_count" and body.get("info") and self._compacting:
             self.used = body["info"]["last_token_usage"]["total_tokens"]
+        elif is_subagents_result(line):
+            self.results.append(line)
         elif self.turn:
             yield from self._read_in(self.turn, line)
 
@@ -195,11 +214,14 @@ class Translator:
                 self.answer = mask(text_in(body["content"]), Known(self._typed))
             case "function_call" | "custom_tool_call":
                 yield from self._replied(turn, at)
-                turn.calls[body["call_id"]] = line
+                turn.calls[body["call_id"]], turn.is_idle = line, False
                 turn.tools.append(body["name"])
+                if usual := _YIELDS_AFTER_MS.get(body["name"]):
+                    turn.yields[body["call_id"]] = at + (json.loads(body["arguments"]).get("yield_time_ms") or usual)
                 if body["name"] == "update_plan":
                     yield from self._planned(json.loads(body["arguments"])["plan"], at)
-            case "function_call_output" | "custom_tool_call_output" if call := turn.calls.pop(body["call_id"], None):
+            case "function_call_output" | "custom_tool_call_output" if body.get("call_id") in turn.calls:
+                call = turn.calls.pop(body["call_id"])
                 turn.returned.append(_returned(call, output := text_in(body["output"]), at))
                 self.used = self.used and self.used + len(output) // _CHARS_PER_TOKEN
             case "CommandExecution" if body.get("source") == "user_shell" and not turn.number:
@@ -228,7 +250,7 @@ class Translator:
 
     def _told(self, turn: Turn, line: Line) -> Iterator[i.Observation]:
         text, letters = text_in(line.body["content"]), self.mail.record(line.body)
-        self.prompt = self.prompt or text
+        self.prompt, turn.is_idle = self.prompt or text, False
         self._typed.update(secrets_in(text))
         if by_person := not letters[0].id.startswith(OUR_PREFIX):
             turn.step_is_due = True
@@ -247,7 +269,7 @@ class Translator:
         usage, tools = usage_of(self.model, line.body["usage"], line.at), tuple(turn.tools)
         self.used = usage.prompt + usage.output or None
         self.unasked += [] if turn.passed else [line.at]
-        turn.steps, turn.tools, turn.cut = turn.steps + 1, [], None
+        turn.steps, turn.tools, turn.cut, self.results = turn.steps + 1, [], None, []
         turn.passed = turn.replied = False
         turn.step_is_due = True
         return i.StepFinished(
@@ -297,6 +319,8 @@ class Translator:
         self.turn = None
 
     def _end(self, end: i.TurnEnded | i.TurnFailed) -> i.Observation:
+        completed = isinstance(end, i.TurnEnded) and end.outcome == "completed"
+        self._was_idle = bool(completed and self.turn and self.turn.is_idle)
         self.turn, self.mail.sent = None, frozenset()
         if isinstance(end, i.TurnFailed):
             self.ending = "failed"

@@ -13,7 +13,7 @@ from actors.clock import now_ms
 from actors.host import HostError, HostUnavailable
 from eventstore.files import replace_file
 from machines.events.inputs import Rejoined
-from watchkeeper.hosts.codex import background, record
+from watchkeeper.hosts.codex import background, record, sending
 from watchkeeper.hosts.codex.daemon import Json, Said
 from watchkeeper.hosts.codex.journal import Mark
 from watchkeeper.hosts.codex.server import Server
@@ -25,6 +25,7 @@ log = logging.getLogger(__name__)
 
 # Codex's own first retries bridge a glitch. A longer wait is a failure, for the rules to judge.
 LONGEST_OWN_WAIT_MS = 10_000
+_YIELDS_SOON_MS = 1500
 _RECENT = 100  # threads that are looked at for changes
 _LET_GO_AFTER_MS = 3_600_000  # the daemon keeps a thread in memory for as long as anybody subscribes to it
 _NO_SUCH = ("invalid thread id", "thread not loaded", "no rollout found", "thread not found")
@@ -125,13 +126,15 @@ class Watching:
             known = msgspec.json.decode(server.places.sizes.read_bytes(), type=dict[str, int])
         everywhere = {"sortKey": "updated_at", "modelProviders": [], "useStateDbOnly": True}
         recent = (await server.daemon.call("thread/list", limit=_RECENT, **everywhere))["data"]
+        since, later = server.since, []
         for about in recent:
             with suppress(OSError, TypeError):
-                self._sizes[about["id"]] = Path(about["path"]).stat().st_size
+                file = Path(about["path"]).stat()
+                self._sizes[about["id"]] = file.st_size
+                # A log that was restored knows less than the sizes do.
+                later += [about["id"]] if since and file.st_mtime * 1000 >= since else []
         if known is not None:
             server.grown = {name for name, size in self._sizes.items() if size != known.get(name)}
-        since = server.since
-        later = (each["id"] for each in recent if since and known is None and each["updatedAt"] >= since // 1000)
         return [*server.grown, *later]
 
     def _hear(self, said: Said) -> None:
@@ -180,8 +183,10 @@ class Watching:
             await thread.load()
             await self._steer_clear(thread)
         elif not state.turn and thread.subscribed and now_ms() - thread.heard_at > _LET_GO_AFTER_MS:
-            thread.subscribed = False
-            await self.server.daemon.call("thread/unsubscribe", threadId=thread.id)
+            thread.heard_at = now_ms()
+            if not await background.terminals_of(self.server.daemon, [thread.id]):  # they would end with it
+                thread.subscribed = False
+                await self.server.daemon.call("thread/unsubscribe", threadId=thread.id)
 
     async def _steer_clear(self, thread: Thread) -> None:
         """What an open turn needs of us apart from the gate."""
@@ -191,16 +196,19 @@ class Watching:
             # Only the hook tells when Codex tries again. Without it, a long wait is left to count as a stall.
             if thread.retry and now_ms() - thread.retry[0] > LONGEST_OWN_WAIT_MS:
                 await thread.interrupt("wait", thread.retry[1])
+            elif turn.yields_by(now_ms() + _YIELDS_SOON_MS) and not thread.waits.open:
+                await sending.steer(thread)
             return
-        if turn.step_is_due and not turn.calls and (turn.returned or state.mail.unread):
-            await self.server.watcher.gate(thread.id, state.question(self.server.catalog, now_ms()))
+        if not turn.calls and (turn.returned or state.mail.unread) and (question := await thread.question()):
+            await self.server.watcher.gate(thread.id, question)
         if state.successor:
             await thread.interrupt("hold")
 
 
 def _awaits_background(thread: Thread) -> bool:
     state = thread.state
-    return not state.turn and state.ending == "completed" and not state.successor and background.may_end(state.running)
+    is_over = state.ending in ("completed", "blocked")  # the brake ends a loop that may be waiting
+    return not state.turn and is_over and not state.successor and background.may_end(state.running)
 
 
 def _note(thread: Thread, said: Said) -> None:

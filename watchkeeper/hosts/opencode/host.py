@@ -64,7 +64,7 @@ class OpencodeHost(Adapter):
     """Serves any number of instances. Effects need `watch` to be running."""
 
     name = "opencode"
-    abilities = Abilities(goals=False, ends_commands=False)
+    abilities = Abilities(goals=False, ends_commands=False, rounds=False, queue=False, jobs=False, wakes=False)
 
     def __init__(self, token: str, passes: Passes) -> None:
         self._token, self._passes = token, passes
