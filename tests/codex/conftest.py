@@ -11,8 +11,8 @@ def anyio_backend():
 
 @pytest.fixture(scope="module")
 def lab():
-    """Unlike the contract's, it retries a stream."""
-    with CodexLab(stream_retries=2) as lab:
+    """Unlike the contract's, it retries a stream, and its time zone is not the supervisor's."""
+    with CodexLab(stream_retries=2, zone="Asia/Kathmandu") as lab:
         yield lab
 
 

@@ -72,9 +72,9 @@ class CodexLab(Surroundings):
     run_options, web_args = ("--host", host), ()
     waits_for_turns = True
 
-    def __init__(self, *, start=True, **offline):
-        """`offline` goes to `offline_environment`."""
-        self._options = start, offline
+    def __init__(self, *, start=True, zone=None, **offline):
+        """`zone` is the daemon's TZ. `offline` goes to `offline_environment`."""
+        self._options, self._zone = (start, offline), {"TZ": zone} if zone else {}
 
     def __enter__(self):
         start, options = self._options
@@ -84,7 +84,7 @@ class CodexLab(Surroundings):
             offline = offline_environment(self.model.url, self.scratch, self.work, **options)
             self.environ = {**offline, **marks, "PATH": path, "SHELL": "/bin/bash"}
             self.codex_home, self.places = codex_home(self.environ), Places(self.home)
-            self.launcher = Launcher(self.home, self.work, environ=self.environ)
+            self.launcher = Launcher(self.home, self.work, environ=self.environ | self._zone)
             self.heard, self._person = [], None
             if start:
                 hooks.File(self.codex_home).add(self.places)

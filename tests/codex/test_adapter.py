@@ -2,10 +2,11 @@
 
 import json
 import subprocess
-import time
 from pathlib import Path
 
+import anyio
 import pytest
+from msgspec.structs import replace
 
 from actors.host import HostError
 from machines import asking
@@ -32,7 +33,7 @@ from watchkeeper.briefs.source import ModelCallFailed
 from watchkeeper.demo.model import Reply, ToolCall, bash
 from watchkeeper.errors import UserError
 from watchkeeper.hosts import processes
-from watchkeeper.hosts.codex import hooks, readiness, watching
+from watchkeeper.hosts.codex import hooks, host, readiness, watching
 from watchkeeper.hosts.link import Connection
 
 pytestmark = [pytest.mark.anyio, pytest.mark.codex]
@@ -128,14 +129,6 @@ async def test_a_silent_sleep_on_retry_after_is_cut_short_and_is_a_failure(world
     assert (classify(failure).failure_class, failure.status, len(world.model.requests())) == ("rate-limit", 429, 1)
 
 
-async def test_a_plans_limit_says_when_it_ends(world):
-    reset = {"resets_at": int(time.time()) + 7200, "plan_type": "plus"}
-    session = await finished(world, Reply(status=429, error_type="usage_limit_reached", error_fields=reset))
-    failed = await world.seen.ended(session)
-    assert classify(failed.failure).failure_class == "quota"
-    assert 0 < round(failed.at / 1000 + failed.failure.wait_s) - reset["resets_at"] <= 60
-
-
 async def test_an_approval_stays_open_until_the_person_answers(world, project):
     flag = flag_in(world)
     patch = ToolCall("apply_patch", {"freeform": f"*** Begin Patch\n*** Add File: {flag}-2\n+words\n*** End Patch"})
@@ -196,7 +189,7 @@ async def test_without_trust_a_thread_has_no_gate_and_is_still_watched(world):
         [finding] = await world.host.obstacles(world.lab.home.root)
         assert "not trusted" in finding.detail and "/hooks" in finding.remedy
     finally:
-        world.lab.trust_hooks()
+        await anyio.to_thread.run_sync(world.lab.trust_hooks)
     await world.say(session, "AGAIN!")
     await world.seen.ended(session, 2)
     assert world.seen.of(session, Rejoined)[-1].abilities.gate
@@ -255,6 +248,50 @@ async def test_a_method_that_is_gone_is_named(world):
     assert "`thread/sample`" in str(refusal.value) and world.host.connections[0].missing == ()
     missing = readiness.missing({"thread/start"})
     assert "turn/steer" in world.host.too_old(Connection(pid=1, version="9", missing=missing)).detail
+
+
+async def test_a_method_that_we_can_do_without_is_named_with_what_is_lost(world):
+    [connection] = world.host.connections
+    lacking = replace(connection, missing=("thread/goal/get",))
+    assert world.host.too_old(lacking) is None
+    [finding] = await readiness.obstacles(world.host._watched(), lacking, world.lab.home.root)
+    assert "lacks thread/goal/get" in finding.detail and "goal" in finding.detail.partition(", so ")[2]
+
+
+async def test_hooks_that_codex_ignores_are_named(world):
+    def turn(on):
+        edit = {"keyPath": "features.hooks", "value": on, "mergeStrategy": "replace"}
+        world.lab.call("config/batchWrite", edits=[edit], reloadUserConfig=True)
+
+    turn(False)
+    try:
+        [finding] = await world.host.obstacles(world.lab.home.root)
+    finally:
+        turn(True)
+    assert "ignores our hooks for PreModelRequest" in finding.detail and "features.hooks" in finding.remedy
+
+
+async def test_a_thread_of_the_persons_that_can_write_in_our_home_is_named(world, project):
+    safe, open_ = await sandboxed(world, project), await sandboxed(world, world.lab.root)
+    for session in (safe, open_):
+        await world.seen.ended(session)
+    [finding] = await world.host.obstacles(world.lab.home.root)
+    assert open_ in finding.detail and "leave its sandbox" in finding.detail
+
+
+async def test_the_tui_is_left_to_be_a_new_daemons_first_client(world, monkeypatch):
+    monkeypatch.setattr(host, "TUI_CONNECTS_WITHIN_S", 3600)
+    monkeypatch.setattr(world, "make_host", lambda: host.CodexHost(world.lab.home))
+    dials, is_young = [], host._awaits_its_tui
+    monkeypatch.setattr(host, "_awaits_its_tui", lambda folder: dials.append(folder) or is_young(folder))
+    world.lab.places.joined.write_text(str(world.lab.codex_home))
+    await world.leave()
+    await world.crash()
+    world.start_supervisor()
+    await until(lambda: dials[1:] or world.seen.connected)
+    session = await start(world)
+    await until(lambda: world.seen.connected)
+    assert world.lab.about(session)["originator"] == "lab"
 
 
 @pytest.mark.parametrize("given", [b"", b"\xff", json.dumps({"session_id": "a"}).encode()])

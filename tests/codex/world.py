@@ -21,6 +21,10 @@ _QUESTION = {"id": "a", "header": "Choice", "question": "Which?", "options": _OP
 in_codexs_words = partial(in_words_of, "codex")
 
 
+def call(tool, **arguments):
+    return Reply(tools=[ToolCall(tool, arguments)])
+
+
 def needs_approval(command):
     wider = {"sandbox_permissions": "require_escalated", "justification": "To write"}
     return Reply(tools=[ToolCall("exec_command", {"cmd": command, **wider})])

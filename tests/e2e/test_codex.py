@@ -2,14 +2,16 @@
 
 import json
 import signal
+import struct
 import threading
+import time
 
 import pytest
 
-from machines.events.inputs import StepAsked, StepFinished
+from machines.events.inputs import StepAsked, StepFinished, TurnFailed
 from machines.events.system import HostJoined, HostRestarted
 from tests.codex.lab import CodexLab
-from tests.codex.world import in_codexs_words
+from tests.codex.world import call, in_codexs_words
 from tests.e2e.product import Product
 from tests.lab import until
 from tests.opencode.tui import Tui
@@ -102,3 +104,23 @@ def test_run_keeps_a_daemon_running_and_works_without_hooks(product):
     assert product.read(lambda log: log.last_system(HostRestarted)).host == "codex"
     assert "Codex does not have our hooks" in product.cli("doctor", check=False).stdout
     assert not (lab.codex_home / "hooks.json").exists()
+
+
+def test_a_plans_limit_is_waited_out_through_a_restart_and_the_goal_goes_on(tmp_path):
+    # Codex names only the minute. In this zone one began a little before now, and so ends soon.
+    midnight = int(time.time()) - 48
+    header = struct.pack(">4s16x6l", b"TZif", 0, 0, 0, 0, 1, 4)
+    (zone := tmp_path / "zone").write_bytes(header + struct.pack(">lBB4s", -(midnight % 86400), 0, 0, b"ODD"))
+    reset = midnight + 59
+    limit = Reply(status=429, error_type="usage_limit_reached", error_fields={"resets_at": reset, "plan_type": "plus"})
+    with Product(start=False, lab=CodexLab(zone=str(zone))) as product:
+        product.run("--host", "codex")
+        steps = (call("create_goal", objective="Win"), limit, Reply("Back"), call("update_goal", status="complete"))
+        product.model.script(*steps, Reply("Won"), marker="All night")
+        session = product.start("All night")
+        product.waits_by_rule(session, "quota-reset")
+        assert "12:00 AM" in product.events(session, TurnFailed)[0].failure.message
+        product.kill()
+        product.run("--host", "codex")
+        assert product.cli("wait", session).stdout.strip() == "Won"
+        assert product.model.requests(session=session)[2].time > reset

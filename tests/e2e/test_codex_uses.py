@@ -8,11 +8,11 @@ import pytest
 from machines.events.decisions import FailureJudged, ResumeRequested
 from machines.events.inputs import BackgroundChanged, BriefFailed, Checked, TurnEnded
 from tests.codex.lab import CodexLab, Refused
-from tests.codex.world import in_codexs_words, needs_approval
+from tests.codex.world import call, in_codexs_words, needs_approval
 from tests.e2e.product import Product
 from tests.e2e.scenes import held
 from tests.lab import until
-from watchkeeper.demo.model import Reply, ToolCall, bash
+from watchkeeper.demo.model import Reply, bash
 from watchkeeper.explain.phrases import short_id
 
 pytestmark = pytest.mark.codex
@@ -23,10 +23,6 @@ def product():
     with Product(start=False, lab=CodexLab()) as product:
         product.run("--host", "codex")
         yield product
-
-
-def call(tool, **arguments):
-    return Reply(tools=[ToolCall(tool, arguments)])
 
 
 def shell(command, **options):
@@ -61,7 +57,7 @@ def test_the_check_waits_for_what_a_turn_left_running(product, kind):
 
 @pytest.mark.parametrize("kind", ["terminal", "subagent"])
 def test_a_successor_waits_for_what_its_predecessor_left_running(product, kind):
-    work = f"{once_there_is(f'left-{kind}.go')}; touch left-{kind}.built"
+    work = f"{once_there_is(f'left-{kind}.go')}; touch left-{kind}.built; echo THE $(echo RESULT)"
     first = call("exec_command", cmd=work, yield_time_ms=250)
     if kind == "subagent":
         first = call("multi_agent_v1.spawn_agent", message="Left behind")
@@ -86,7 +82,7 @@ def test_a_successor_waits_for_what_its_predecessor_left_running(product, kind):
     product.cli("steer", new, "--start", "And now?")
     until(lambda: product.events(new, TurnEnded)[1:])
     product.rests(new)
-    assert product.model.requests(session=new)[-1].user_text.count("THE RESULT") == (kind == "subagent")
+    assert product.model.requests(session=new)[-1].user_text.count("THE RESULT") == 1
 
 
 def test_a_loop_beside_a_terminal_is_set_aside_and_goes_on_when_that_ends(product):

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from actors.clock import local_zone, now_ms
+from actors.clock import now_ms
 from actors.host import HostError
 from machines import effects as e
 from machines.events import inputs as i
@@ -46,7 +46,7 @@ async def compact(thread: Thread, effect: e.Compact) -> i.Compacted:
         turn = state.turn
         await thread.until(lambda: turn is None or state.turn is not turn, within_s=None)
         if state.last_error:
-            raise HostError(failure_of(state.last_error, now_ms(), local_zone()).message)
+            raise HostError(failure_of(state.last_error, now_ms(), thread.server.zone).message)
         await thread.mark(Mark(type="compacted", key=effect.id, data={"before": before, "after": state.used or 0}))
     sizes = state.keyed["compacted", effect.id].data
     return i.Compacted(at=now_ms(), effect=effect.id, before_tokens=sizes["before"], after_tokens=sizes["after"])

@@ -1,12 +1,16 @@
 """What Codex's errors mean. Its API spells their names in camel case, and its record in snake case."""
 
+import os
 import re
+from collections.abc import Mapping
 from contextlib import suppress
 from datetime import UTC, tzinfo
 from typing import Any
 
 import msgspec
+from dateutil import tz  # type: ignore[import-untyped]
 
+from actors.clock import local_zone
 from machines.failures.classes import Failure, FailureClass, read_failure
 from watchkeeper.privacy.masking import mask
 
@@ -31,6 +35,16 @@ _BY_NAME: dict[str, FailureClass] = {
 _UNANSWERED = ("httpConnectionFailed", "responseStreamConnectionFailed", "responseStreamDisconnected")
 _CUT = Failure(code="MAX_TOKENS", message="The reply reached the model's output limit.")
 _STATUS = re.compile(r"(?:last status:|unexpected status) (\d{3})")
+_PLANS_LIMIT = re.compile(r"hit your usage limit.{0,1000}[Tt]ry again (?:at |(?P<unstated>later))")
+
+
+def zone_in(environ: Mapping[str, str]) -> tzinfo:
+    """The one in which a daemon with that environment writes a time. Its text names none."""
+    if environ.get("TZ") == os.environ.get("TZ"):
+        return local_zone()
+    name = environ.get("TZ", "/etc/localtime")
+    zone = name and tz.gettz(name)
+    return tz.tzstr(name, posix_offset=True) if isinstance(zone, tz.tzstr) else zone or UTC
 
 
 def read_error(code: str | None, status: int | None, message: str | None, at: int, zone: tzinfo = UTC) -> Failure:
@@ -44,8 +58,10 @@ def read_error(code: str | None, status: int | None, message: str | None, at: in
         guess = guess or "rate-limit"
     elif not status and (code in _UNANSWERED or text.startswith("stream disconnected before completion")):
         guess = "transport"
-    if code == "usageLimitExceeded":  # it names the minute of the reset, so only the next is surely late enough
-        at -= 60_000
+    if limit := _PLANS_LIMIT.search(text):
+        if limit["unstated"]:  # unlike credit it comes back by itself, so it is worth asking again
+            return Failure(code=code, message=mask(text), guess="rate-limit")
+        at -= 60_000  # it names the minute of the reset, so only the next is surely late enough
     # Any code but one that we can interpret would be read as the provider's.
     code = code if guess else None
     return read_failure(code=code, status=status, message=message, guess=guess, mask=mask, now_ms=at, zone=zone)

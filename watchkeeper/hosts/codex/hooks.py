@@ -47,7 +47,7 @@ class File:
     def __init__(self, codex_home: Path) -> None:
         self.path = (codex_home / "hooks.json").resolve()
         try:
-            self._content = json.loads(self.path.read_bytes()) if self.path.exists() else {}
+            self._content = json.loads((self.path.exists() and self.path.read_bytes().strip()) or b"{}")
             events = self._content.setdefault("hooks", {})
             self._ours = {
                 event: hook
@@ -66,6 +66,11 @@ class File:
 
     def is_current(self, places: Places) -> bool:
         return all(self._ours.get(event, {}).get("command") == command(places) for event in _EVENTS)
+
+    def ignored(self, listed: Iterable[dict[str, Any]]) -> list[str]:
+        """The events for which we have an entry that the daemon does not list."""
+        known = {hook["eventName"].casefold() for hook in listed if _folder_in(hook)}
+        return [event for event in self._ours if event.casefold() not in known]
 
     def add(self, places: Places) -> None:
         copy_script(places)

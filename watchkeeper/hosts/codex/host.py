@@ -13,7 +13,7 @@ import anyio.to_thread
 import psutil
 from msgspec.structs import replace
 
-from actors.clock import local_zone, now_ms
+from actors.clock import now_ms
 from actors.host import HostError, HostUnavailable, ImageLimits, SessionFacts, Watcher
 from machines import effects as e
 from machines.events import inputs as i
@@ -23,7 +23,18 @@ from watchkeeper.briefs.source import ModelCallFailed
 from watchkeeper.home import Home
 from watchkeeper.hosts import processes, summaries
 from watchkeeper.hosts.adapter import Adapter
-from watchkeeper.hosts.codex import background, check, effects, failures, goals, inbox, journal, readiness, record
+from watchkeeper.hosts.codex import (
+    background,
+    check,
+    effects,
+    failures,
+    goals,
+    inbox,
+    inheritance,
+    journal,
+    readiness,
+    record,
+)
 from watchkeeper.hosts.codex.catalog import Catalog, Listing, listings_of, usage_of
 from watchkeeper.hosts.codex.daemon import Daemon, Draining, connected
 from watchkeeper.hosts.codex.gate import Gate
@@ -37,6 +48,7 @@ from watchkeeper.upkeep.health import Finding
 
 log = logging.getLogger(__name__)
 
+TUI_CONNECTS_WITHIN_S = 3.0
 _LOOK_EVERY_S = 0.5
 _DIAL_EVERY_S = 0.2
 _AFTER_A_FAULT_S = 10
@@ -86,7 +98,7 @@ class CodexHost(Adapter):
 
     async def watch(self, watcher: Watcher) -> None:
         while sys.platform != "win32":
-            if codex_home := self._wanted():
+            if (codex_home := self._wanted()) and (self._launched_in or not _awaits_its_tui(codex_home)):
                 try:
                     async with connected(socket_in(codex_home)) as daemon:
                         await self._serve(daemon, codex_home, watcher)
@@ -111,7 +123,7 @@ class CodexHost(Adapter):
     async def obstacles(self, home: Path) -> list[Finding]:
         if self._connection and (lacking := readiness.lacking(self._connection)):
             return [lacking]
-        return await readiness.obstacles(self._watched().server, self.connections[0])
+        return await readiness.obstacles(self._watched(), self.connections[0], home)
 
     @property
     def known_models(self) -> Mapping[Model, int | None]:
@@ -197,12 +209,13 @@ class CodexHost(Adapter):
         goal = await background.goal_of(server.daemon, session)
         earlier = (name for mark in marks if mark.type == "inherited" for name in mark.ids)
         running = [
-            f"a terminal of thread {name}: {each['command']}"
-            for name in (*earlier, session)
-            for each in await background.terminals_of(server.daemon, [name])
+            f"a terminal ({inheritance.NO_WAKE}): {each['command']}"
+            for each in await background.terminals_of(server.daemon, (*earlier, session))
         ]
         thread = await self._watched().thread(session)
-        running += [f"subagent {name}" for name in (thread.state.running.subagents if thread else ())]
+        running += [
+            f"subagent {name} ({inheritance.NO_WAKE})" for name in (thread.state.running.subagents if thread else ())
+        ]
         objective = None if background.phase_of(goal) == "over" else goal["objective"]
         return replace(history, goal=objective, background=tuple(running))
 
@@ -222,7 +235,7 @@ class CodexHost(Adapter):
         except Draining:
             raise
         except HostError as error:
-            raise ModelCallFailed(failures.read_error(None, None, str(error), now_ms(), local_zone())) from error
+            raise ModelCallFailed(failures.read_error(None, None, str(error), now_ms(), thread.server.zone)) from error
         if reply is None:
             raise ModelCallFailed(summaries.STALLED)
         counts = {"input_tokens": "inputTokens", "cached_input_tokens": "cachedInputTokens"}
@@ -304,6 +317,14 @@ class CodexHost(Adapter):
                 self._watching.remember()
             self._connection, self._watching, self._lost_at = None, None, now_ms()
             watcher.lost()
+
+
+def _awaits_its_tui(codex_home: Path) -> bool:
+    """A daemon names its first client to the provider as the origin of all its threads, so we let the TUI go first."""
+    with suppress(OSError):
+        is_new = abs(now_ms() / 1000 - socket_in(codex_home).stat().st_mtime) < TUI_CONNECTS_WITHIN_S
+        return is_new and not record.open_threads(codex_home)
+    return False
 
 
 def _program_of(pid: int) -> str:

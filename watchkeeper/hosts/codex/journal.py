@@ -43,7 +43,7 @@ class Mark(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
         "planned",
         "aimed",  # with `wake`, we leave its goal paused only until a turn of ours
         "inherited",  # what the earlier threads `ids` have left running
-        "relayed",  # a subagent's result, to a later thread; once for each `key`
+        "relayed",  # a subagent's or terminal's result, to a later thread; once for each `key`
         "goal",  # has come to another phase
         "compacted",  # for the effect `key`
     ]

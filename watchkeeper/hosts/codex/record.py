@@ -69,6 +69,11 @@ def has_writer(codex_home: Path, thread: str) -> bool:
     return False
 
 
+def open_threads(codex_home: Path) -> list[str]:
+    locked = (path.stem for path in codex_home.glob("thread-writer-locks/[!.]*.lock"))
+    return [name for name in locked if has_writer(codex_home, name)]
+
+
 def text_in(content: str | list[dict[str, Any]]) -> str:
     return content if isinstance(content, str) else "\n".join(part["text"] for part in content if "text" in part)
 
@@ -76,6 +81,10 @@ def text_in(content: str | list[dict[str, Any]]) -> str:
 def is_subagents_result(line: Line) -> bool:
     from_codex = line.kind == "message" and line.body["role"] == "user"
     return from_codex and text_in(line.body["content"]).startswith("<subagent_notification>")
+
+
+def is_terminals_result(line: Line) -> bool:
+    return line.kind == "CommandExecution" and line.body.get("source") != "user_shell"
 
 
 def _line(stored: _Stored, end: int) -> Line:

@@ -2,12 +2,15 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import tzinfo
 from pathlib import Path
 
 from actors.host import HostError, Watcher
+from watchkeeper.errors import UserError
 from watchkeeper.hosts.codex import hooks
 from watchkeeper.hosts.codex.catalog import Catalog
-from watchkeeper.hosts.codex.daemon import Daemon
+from watchkeeper.hosts.codex.daemon import Daemon, Json
+from watchkeeper.hosts.codex.failures import zone_in
 from watchkeeper.hosts.codex.places import Places
 
 
@@ -31,12 +34,24 @@ class Server:
     def process(self) -> str:
         return str(self.daemon.pid)
 
+    @property
+    def zone(self) -> tzinfo:
+        return zone_in(self.environ)
+
     async def hooks_in(self, directory: str) -> hooks.Standing:
         """A project's configuration can turn hooks off."""
-        with suppress(HostError):
-            listing = await self.daemon.call("hooks/list", cwds=[directory])
-            return hooks.standing([hook for each in listing["data"] for hook in each["hooks"]], self.places)
-        return "absent"
+        return hooks.standing(await self._hooks_listed(directory), self.places)
+
+    async def ignored_hooks(self) -> list[str]:
+        with suppress(UserError):  # the file cannot be read
+            return hooks.File(self.codex_home).ignored(await self._hooks_listed(str(self.codex_home)))
+        return []
 
     async def has_gate(self, directory: str) -> bool:
         return self.listens and await self.hooks_in(directory) == "trusted"
+
+    async def _hooks_listed(self, directory: str) -> list[Json]:
+        with suppress(HostError):
+            listing = await self.daemon.call("hooks/list", cwds=[directory])
+            return [hook for each in listing["data"] for hook in each["hooks"]]
+        return []

@@ -1,5 +1,6 @@
 """A thread's settings, as its record has them. Codex forgets its sandbox when it unloads it, and takes the default."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from machines.vocabulary import Model
@@ -34,6 +35,13 @@ def mode_of(settings: Settings) -> str:
     return "workspace-write" if any(access == "write" for _, access in _entries(profile)) else "read-only"
 
 
+def writable(settings: Settings, environ: Mapping[str, str]) -> list[str | None]:
+    """The directories to which a sandbox confines writing."""
+    special = {"slash_tmp": "/tmp", "tmpdir": environ.get("TMPDIR"), "project_roots": settings.get("cwd")}
+    places = (place for place, access in _entries(settings.get("permission_profile", {})) if access == "write")
+    return [place if place.startswith("/") else special.get(place) for place in sorted(places)]
+
+
 def rights(settings: Settings) -> object:
     """Equal for two threads whose agents may do the same."""
     profile = settings["permission_profile"]
@@ -55,12 +63,12 @@ def overrides(settings: Settings) -> dict[str, object]:
     if named := settings.get("active_permission_profile"):
         return given | {"permissions": named["id"]}
     profile = settings["permission_profile"]
-    writable = {place for place, access in _entries(profile) if access == "write"}
+    places = {place for place, access in _entries(profile) if access == "write"}
     workspace = {
-        "writable_roots": sorted(place for place in writable - {settings["cwd"]} if place.startswith("/")),
+        "writable_roots": sorted(place for place in places - {settings["cwd"]} if place.startswith("/")),
         "network_access": profile.get("network") == "enabled",
-        "exclude_tmpdir_env_var": "tmpdir" not in writable,
-        "exclude_slash_tmp": "slash_tmp" not in writable,
+        "exclude_tmpdir_env_var": "tmpdir" not in places,
+        "exclude_slash_tmp": "slash_tmp" not in places,
     }
     mode = mode_of(settings)
     config = {"sandbox_workspace_write": workspace} if mode == "workspace-write" else {}

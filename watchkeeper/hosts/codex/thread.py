@@ -8,7 +8,7 @@ import anyio
 import anyio.to_thread
 from msgspec.structs import replace
 
-from actors.clock import local_zone, now_ms
+from actors.clock import now_ms
 from actors.host import HostError, HostUnavailable
 from machines.events import inputs as i
 from machines.vocabulary import Abilities
@@ -247,11 +247,11 @@ class Thread:
 
     async def _replay(self, cursor: Place, looked_at: int) -> list[i.Observation]:
         """Returns what lies beyond the cursor. A turn that began on this connection is left for `sync`."""
-        file, self.state = self.server.places.journal(self.id), Translator(self.server.process, local_zone())
+        file, self.state = self.server.places.journal(self.id), Translator(self.server.process, self.server.zone)
         marks = journal.marks_in(file)
         if [mark.key for mark in marks if mark.type == "file"][-1:] != [self.path.name]:
             await self._write(Mark(type="file", key=self.path.name))
-            marks, self.state = journal.marks_in(file), Translator(self.server.process, local_zone())
+            marks, self.state = journal.marks_in(file), Translator(self.server.process, self.server.zone)
         if any(mark.type == "file" for mark in marks[cursor.marks :]):
             cursor = Place(cursor.marks)
         lines = await anyio.to_thread.run_sync(self._lines)

@@ -21,7 +21,7 @@ from watchkeeper.hosts.codex.catalog import Catalog, is_unlisted, usage_of
 from watchkeeper.hosts.codex.failures import failure_of
 from watchkeeper.hosts.codex.journal import Mark
 from watchkeeper.hosts.codex.mail import Mail
-from watchkeeper.hosts.codex.record import UNKNOWN_SHAPE, Line, is_subagents_result, text_in
+from watchkeeper.hosts.codex.record import UNKNOWN_SHAPE, Line, is_subagents_result, is_terminals_result, text_in
 from watchkeeper.privacy.masking import Known, mask, secrets_in
 
 log = logging.getLogger(__name__)
@@ -90,7 +90,7 @@ class Translator:
         self.running = Running(process=process)
         self.earlier: tuple[str, ...] = ()  # the threads before it, since nothing last ran at a handoff
         self.left_subagents: tuple[str, ...] = ()  # those of theirs that were at work
-        self.results: list[Line] = []  # of subagents, that came after the model's last request here
+        self.results: list[Line] = []  # of subagents and terminals, that came after the model's last request here
         self.goal: GoalPhase = "over"
         self.goal_waits = False
         self.plan: list[dict[str, str]] | None = None
@@ -199,7 +199,7 @@ class Translator:
                 yield from self._announce()
         elif line.kind == "token_count" and body.get("info") and self._compacting:
             self.used = body["info"]["last_token_usage"]["total_tokens"]
-        elif is_subagents_result(line):
+        elif is_subagents_result(line) or (is_terminals_result(line) and not self.turn_open):
             self.results.append(line)
         elif self.turn:
             yield from self._read_in(self.turn, line)
