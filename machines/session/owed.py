@@ -66,7 +66,8 @@ def wake_time(state: State) -> int | None:
     if state.catching_up:
         return None
     first = None
-    for timer in _TIMERS:
+    timers = stall_time, start_time, retry_time, remind_time, return_time, brief_time, silence_time, background_time
+    for timer in timers:
         if (time := timer(state)) is not None and (first is None or time < first):
             first = time
     return first
@@ -117,6 +118,3 @@ def start_time(state: State) -> int | None:
     if not isinstance(turn, Starting) or (turn.wake and state.inbox.status == "owed"):
         return None
     return turn.at + round(state.policy.recovery.stall_after_s * 1000)
-
-
-_TIMERS = (stall_time, start_time, retry_time, remind_time, return_time, brief_time, silence_time, background_time)
