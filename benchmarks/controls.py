@@ -6,7 +6,7 @@ import time
 from collections import defaultdict
 
 from benchmarks.attached import client_of
-from benchmarks.measuring import process_cost, table, typical
+from benchmarks.measuring import process_cost, ratio, table, typical
 from tests.e2e import asking
 from tests.e2e.product import WATCHKEEPER, Product
 from tests.lab import until
@@ -50,33 +50,46 @@ def _routes(product, client, times):
     call("POST", f"{own}/notes/{note}/cancel")
     call("GET", f"{own}/notes/{note}/wait")
     call("POST", f"{own}/notes/{note}/resend", json={})
-    for path in ("/api/health", own, f"{own}/notes", f"/api/attachments/{digest}"):
+    for path in ("/api/health", "/api/models", "/api/obstacles", own, f"{own}/notes", f"/api/attachments/{digest}"):
         call("GET", path)
-    for path in (f"{own}/pause", f"{own}/resume", "/api/pause", "/api/resume"):
+    call("POST", f"{own}/until", json={"keep_going": True})
+    for path in (f"{own}/pause", f"{own}/resume", "/api/pause", "/api/resume", "/api/resume/stopped", "/api/login"):
         call("POST", path)
     call("POST", f"{own}/handoff/auto", json={"enabled": True})
     call("POST", f"{own}/handoff", json={})
     call("POST", f"{own}/handoff/cancel")
     hold.set()
     product.rests(session)
+    for path in (f"{own}/wait", f"{own}/brief", "/api/report"):
+        call("GET", path)
     call("POST", f"{own}/handoff/preview", json={})
     call("POST", "/api/forget", json={"session": session})
+    session, hold = _held_session(product, lambda: product.start("Say ok."))
+    call("POST", f"/api/sessions/{session}/stop")
+    hold.set()
     for verb, request in _requests(product):
         call("POST", f"/api/requests/{request}/{verb}", json={"answers": ["1"]} if verb == "answer" else {})
 
 
-def _commands(product, times):
+def _commands(product, costs):
     def run(line, *arguments):
-        times[f"`{line}`"].append(process_cost([WATCHKEEPER, *line.split(), *arguments], product.lab.environ).seconds)
+        costs[f"`{line}`"].append(process_cost([WATCHKEEPER, *line.split(), *arguments], product.lab.environ))
 
     session, hold = _held_session(product, lambda: run("start", "Say ok.", "--cwd", product.lab.work))
     run("steer", session, "Be brief.")
-    for line in ("notes", "pause", "resume"):
+    for line in ("notes", "pause", "resume", "until --keep-going"):
         run(line, session)
     hold.set()
     product.rests(session)
+    for line in ("wait", "brief"):
+        run(line, session)
+    for line in ("status", "report", "resume --stopped", "login", "pass"):
+        run(line)
     run("handoff", session)
     product.rests(product.successor(session))
+    session, hold = _held_session(product, lambda: product.start("Say ok."))
+    run("stop", session)
+    hold.set()
     for verb, request in _requests(product):
         run(verb, request, *["1"] * (verb == "answer"))
     for line in ("--help", "rules", "rules test --status 429", "doctor"):
@@ -88,7 +101,18 @@ def controls():
     with Product() as product, client_of(product.home) as client:
         for _ in range(5):
             _routes(product, client, routes)
-        for _ in range(3):
+        for _ in range(5):
             _commands(product, commands)
-    for title, times in (("Commands, as whole processes", commands), ("API routes", routes)):
-        table(title, ("", "ms"), [(name, typical(each, 1e3)) for name, each in times.items()])
+    wall, cpu = (
+        {name: [getattr(each, kind) for each in commands[name]] for name in commands}
+        for kind in ("seconds", "cpu_seconds")
+    )
+    table(
+        "Commands, as whole processes",
+        ("", "ms", "Against `status`", "CPU ms", "Against `status`"),
+        [
+            (name, *(cell for of in (wall, cpu) for cell in (typical(of[name], 1e3), ratio(of[name], of["`status`"]))))
+            for name in commands
+        ],
+    )
+    table("API routes", ("", "ms"), [(name, typical(each, 1e3)) for name, each in routes.items()])

@@ -9,6 +9,7 @@ import zstandard
 
 from actors.clock import now_ms
 from benchmarks.attached import environment
+from benchmarks.features import features
 from benchmarks.measuring import Cost, figure, forked, process_cost, seconds, table
 from benchmarks.workload import Chain, store
 from tests.e2e.product import WATCHKEEPER, Product
@@ -103,3 +104,4 @@ def growth():
             for ten in [large[name]]
         ],
     )
+    features()

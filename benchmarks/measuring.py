@@ -55,6 +55,7 @@ def seconds(work, *arguments, **options):
 class Cost(NamedTuple):
     seconds: float
     peak_mib: float
+    cpu_seconds: float | None = None
 
 
 # A child's peak memory starts at that of its parent, so the command is started from a small process.
@@ -63,7 +64,7 @@ import os, sys, time
 start = time.perf_counter()
 quiet = [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)]
 _, status, usage = os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ, file_actions=quiet), 0)
-print(time.perf_counter() - start, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10))
+print(time.perf_counter() - start, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10), sum(usage[:2]))
 sys.exit(os.waitstatus_to_exitcode(status))
 """
 

@@ -61,7 +61,8 @@ def scale():
         chain = _fill(*homes)
         names = {"SESSION": chain.first[8:16], "TITLE": chain.exchanges[0].message.title}
         rows = [_compare("Start-up, until the API answers", 3, _start_up, *homes)]
-        for line in ("status", "status TITLE", "why SESSION", "log", "log SESSION", "report", "export SESSION"):
+        lines = ("status", "status TITLE", "why SESSION", "log", "log SESSION", "notes SESSION", "export SESSION")
+        for line in (*lines, "report", "report --redact"):
             arguments = [names.get(word, word) for word in line.split()]
             rows.append(_compare(f"`{line}`", 5, partial(_command, arguments), *homes))
         clients = [stack.enter_context(attached(home))[1] for home in homes]
@@ -71,6 +72,7 @@ def scale():
             "/activity?topic=stops",
             "/sessions/SESSION/export",
             "/api/sessions/SESSION",
+            "/api/sessions/SESSION/wait?timeout_ms=0",
             "/api/report",
         ):
             path = page.replace("SESSION", names["SESSION"])
