@@ -47,7 +47,7 @@ def _live_endpoint() -> Endpoint | None:
     """A pass must not go to whoever has taken over a dead supervisor's port."""
     endpoint = Endpoint.read(Home.locate())
     with suppress(psutil.Error):
-        if endpoint and endpoint.pid != 0 and listens_on(psutil.Process(endpoint.pid), endpoint.port):
+        if endpoint and endpoint.pid != 0 and listens_on(psutil.Process(endpoint.pid), endpoint.port, "tcp4"):
             return endpoint
     return None
 

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
+from typing import Literal
 
 import psutil
 
@@ -26,13 +27,16 @@ def surroundings(pid: int) -> tuple[dict[str, str], Path]:
     return {}, Path()
 
 
-def listens_on(process: psutil.Process, port: int) -> bool:
+def listens_on(process: psutil.Process, port: int, kind: Literal["tcp", "tcp4"] = "tcp") -> bool:
     """Whether the process or a child does. Connecting could not tell it from a stranger on the same port."""
-    for member in _with_descendants([process]):
+
+    def listens(member: psutil.Process) -> bool:
         with suppress(psutil.Error):
-            if any(c.status == psutil.CONN_LISTEN and c.laddr[1:] == (port,) for c in member.net_connections("tcp")):
-                return True
-    return False
+            return any(c.status == psutil.CONN_LISTEN and c.laddr[1:] == (port,) for c in member.net_connections(kind))
+        return False
+
+    # Finding the children takes a look at every process.
+    return listens(process) or any(map(listens, _with_descendants([process])[1:]))
 
 
 def end(processes: list[psutil.Process], grace_s: float) -> None:
