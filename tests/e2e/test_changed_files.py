@@ -7,6 +7,8 @@ import pytest
 from tests.e2e.scenes import FULL, last_request
 from watchkeeper.demo.model import Reply, bash
 
+pytestmark = pytest.mark.dsh
+
 COMMIT = "git add -A; git -c user.name=test -c user.email=test@example.invalid commit -qm work"
 # The brief quotes the command too, so the names are not spelled out in it.
 WORK = "for n in made edited; do echo x >> $n.txt; done"

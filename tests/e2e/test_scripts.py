@@ -10,12 +10,16 @@ from contextlib import contextmanager
 from itertools import pairwise
 from pathlib import Path
 
+import pytest
+
 from machines.events import inputs as i
 from machines.events.decisions import Notified, Stopped
 from tests.docs import ROOT
 from tests.e2e.product import QUICK, WATCHKEEPER, Product
 from tests.lab import until
 from watchkeeper.demo.script import Reply, ToolCall, bash
+
+pytestmark = pytest.mark.dsh
 
 EMPTY_BALANCE = Reply("Insufficient Balance", status=402)
 

@@ -13,6 +13,8 @@ from tests.e2e.scenes import held, last_request
 from tests.lab import until
 from watchkeeper.demo.model import Reply, ToolCall, bash
 
+pytestmark = pytest.mark.dsh
+
 TERMINALS = [
     {"id": "terminals", "name": "@deepseek-ai/dsh-terminal"},
     {"id": "terminal-bash", "name": "@deepseek-ai/dsh-terminal-bash"},
