@@ -117,7 +117,7 @@ class HostWatcher:
         recovery = in_force.policy.recovery
         if actor is None or actor.state.chain.paused or in_force.all_paused or not recovery.enabled:
             return False
-        return wait_s > (recovery.switch_wait_s if of_subagent else _GLITCH_S)
+        return actor.state.abilities.lasts and wait_s > (recovery.switch_wait_s if of_subagent else _GLITCH_S)
 
     def joined(self, connection: str = "") -> None:
         self.connections.add(connection)

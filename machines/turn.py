@@ -47,7 +47,7 @@ class InTurn(_Turn):
 
 
 class Open(InTurn):
-    pass
+    retry_at: int | None = None  # the host's own
 
 
 class Holding(InTurn, kw_only=True):
@@ -163,6 +163,10 @@ def _failed(turn: Turn, failed: i.TurnFailed) -> Turn:
     )
 
 
+def _probing(turn: Turn, probe: d.ProbeRequested) -> Turn:
+    return replace(turn if isinstance(turn, Open) else _as(Open, turn), effect=probe.effect)
+
+
 def _probed(turn: Turn, probed: i.Probed) -> Turn:
     moved_at = probed.at if probed.excused else probed.at - round(probed.quiet_s * 1000)
     return replace(turn, at=max(moved_at, turn.at), effect=None)
@@ -214,8 +218,9 @@ TABLE: tuple[Row, ...] = (
     ((Open, Holding), (i.WaitStarted,), lambda turn, wait: _as(Asking, turn, at=wait.at, on=wait.on)),
     ((Asking,), (d.Notified,), lambda turn, news: replace(turn, told=turn.told or news.about == "waiting")),
     ((Asking,), (i.WaitEnded,), lambda turn, wait: _as(Open, turn, at=wait.at)),
-    ((Open, Holding), (d.ProbeRequested,), lambda turn, probe: _as(Open, turn, effect=probe.effect)),
+    ((Open, Holding), (d.ProbeRequested,), _probing),
     ((Open,), (i.Probed,), _probed),
+    ((Open,), (i.HostRetrying,), lambda turn, wait: replace(turn, retry_at=wait.due)),
     ((Open,), (d.StallFound,), lambda turn, stall: _as(Cancelling, turn, effect=stall.effect)),
     ((Open, Cancelling), (i.EffectDone, i.EffectFailed), _effect_over),
     (_OPEN, (i.TurnEnded,), _ended),

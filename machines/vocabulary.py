@@ -101,6 +101,7 @@ class Abilities(Value):
     view: bool = True  # it can move the person's view to a successor
     drops_images: bool = True  # it can leave an image of the history out of a request
     ends_commands: bool = True  # when it is killed, so are its agents' shell commands
+    lasts: bool = True  # its process outlives a turn. If not, work that we cut for a handoff or a wait could not go on.
 
     # Nothing is decided by these. They say what tests/contract may not expect of it.
     rounds: bool = True  # a goal has a number of them, and can be kept without taking one

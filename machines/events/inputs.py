@@ -158,6 +158,13 @@ class TurnFailed(Observation, tag="turn.failed", kw_only=True):
     windows: Windows = {}  # noqa: RUF012
 
 
+class HostRetrying(Observation, tag="host.retrying", kw_only=True):
+    """The provider has refused a request, and the host waits to try again by itself. With no `due`, it now does."""
+
+    due: int | None = None
+    failure: Failure | None = None
+
+
 class WaitStarted(Observation, tag="wait.started", kw_only=True):
     on: Wait
 

@@ -98,7 +98,7 @@ def reading_of(state: State, source: Literal["gate", "provider"]) -> Reading | N
 
 def may_hand_off(state: State) -> bool:
     """Without being asked to."""
-    return state.policy.handoff.auto and state.chain.auto_handoff and not state.paused
+    return state.policy.handoff.auto and state.chain.auto_handoff and state.abilities.lasts and not state.paused
 
 
 def hands_off_at_point(state: State) -> bool:

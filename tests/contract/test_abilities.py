@@ -10,6 +10,7 @@ from watchkeeper.hosts.dsh.host import DshHost
 from watchkeeper.hosts.opencode.host import OpencodeHost
 
 ROWS = {
+    "lasts": "It stays open after a turn",
     "gate": "A handoff in mid-turn",
     "side_call": "A summary from the model",
     "withdrawal": "A note can be cancelled",

@@ -1,11 +1,15 @@
 """The whole product on real opencode: the person's own TUI, and the server that `run` starts."""
 
+import json
+import re
+import signal
+import subprocess
 from types import SimpleNamespace
 
 import psutil
 import pytest
 
-from machines.events.inputs import TurnFailed
+from machines.events.inputs import HostRetrying, Spent, StepAsked, TurnFailed
 from machines.events.system import HostRestarted
 from tests.e2e.product import QUICK, Product
 from tests.e2e.scenes import held
@@ -26,7 +30,18 @@ def product():
         yield product
 
 
-def test_the_tui_follows_a_handoff_in_mid_turn(product):
+def close(tui):
+    process = psutil.Process(tui.pid)
+    tui.press("C-c")
+    until(lambda: not is_alive(process), "the TUI to end")
+
+
+def saved_choice(lab):
+    file = lab.scratch / ".local/state/opencode/model.json"
+    return str(json.loads(file.read_text())["recent"]) if file.exists() else ""
+
+
+def test_the_tui_follows_a_handoff_keeps_a_switch_until_a_choice_and_quits_in_a_check(product):
     lab, model = product.lab, product.model
     settings = (config_directory(lab.environ) / "opencode.json").read_text()
     product.cli("plugin", "install", "--host", "opencode")
@@ -52,8 +67,30 @@ def test_the_tui_follows_a_handoff_in_mid_turn(product):
     assert "Half of it is ported." in brief and "touch first-half" in brief
     assert product.rests(after.session).turn.ending == "completed"
 
-    tui.enter("Now the docs")
-    assert until(lambda: model.requests()[3:])[0].session == after.session
+    def models_for(text):
+        earlier, turn = len(model.requests()), product.rests(after.session).turn.number
+        tui.enter(text)
+        until(lambda: product.state(after.session).turn.number > turn)
+        product.rests(after.session)
+        return [each.model for each in model.requests(session=after.session)[earlier - 2 :]]
+
+    product.configure(f'{QUICK}fallback_models = ["backup/backup-1"]')
+    model.script(Reply("Slow down", status=429, headers={"retry-after": "3000"}), marker="Now the docs")
+    assert models_for("Now the docs") == ["deepseek-flash", "backup-1"]
+    assert models_for("And the tests") == ["backup-1"]
+    tui.enter("/models")
+    tui.shows("Select model")
+    tui.press("Enter")  # the one that it has shown all along
+    until(lambda: "Select model" not in tui.screen and "deepseek-flash" in saved_choice(lab))
+    assert models_for("And the manual") == ["deepseek-flash"]
+
+    product.cli("until", after.session, "touch checking; sleep 600")
+    until((lab.work / "checking").exists)
+    close(tui)
+    assert product.rests(after.session).halted
+    brief = product.cli("brief", after.session).stdout
+    assert "Port the parser" in brief and "And the manual" in brief
+
     product.cli("plugin", "remove", "--host", "opencode")
     assert not list(config_directory(lab.environ).glob("plugins/*"))
     assert (config_directory(lab.environ) / "opencode.json").read_text() == settings
@@ -75,11 +112,6 @@ def test_one_supervisor_serves_dsh_and_two_terminals_in_which_esc_and_quitting_a
             session = until(lambda: model.requests(marker=text))[0].session
             return until(lambda: product.state(session)).session
 
-        def close(tui):
-            process = psutil.Process(tui.pid)
-            tui.press("C-c")
-            until(lambda: not is_alive(process), "the TUI to end")
-
         never, _ = held(Reply("never"))
         here = Tui(terminal)
         escaped = typed(here, "Stop this one", never, Reply("Now it is done"))
@@ -100,8 +132,11 @@ def test_one_supervisor_serves_dsh_and_two_terminals_in_which_esc_and_quitting_a
         here.enter("/new")
         backing_off = typed(here, "Quit in this wait", Reply("Slow down", status=429, headers={"retry-after": "600"}))
         product.reaches(backing_off, "backing-off")
-        close(here)
+        here.shows("watchkeeper takes this failure over")
+        assert "Slow down" in here.screen
         close(there)
+        assert "Quit in this one" in product.cli("brief", abandoned, environ=environ).stdout
+        close(here)
         assert product.cli("wait", escaped).stdout.strip() == "Now it is done"
         assert product.rests(abandoned).halted and not product.events(abandoned, TurnFailed)
         assert product.rests(backing_off).halted
@@ -125,19 +160,53 @@ def test_run_keeps_a_server_running_and_the_resume_tells_of_the_command_that_liv
 
 
 def test_a_long_wait_goes_to_a_fallback_unless_recovery_is_off(product):
-    lab, model = product.lab, product.model
+    model = product.model
     product.run("--host", "opencode")
-    product.configure(f'{QUICK}fallback_models = ["backup/backup-1"]')
+    product.configure(with_fallback := f'{QUICK}fallback_models = ["backup/backup-1"]')
     model.script(Reply("Slow down", status=429, headers={"retry-after": "3000"}), model="deepseek-flash", repeat=True)
     assert product.cli("wait", product.start("A task")).stdout.strip() == "ok"
     assert [each.model for each in model.requests()] == ["deepseek-flash", "backup-1"]
 
     product.configure(f"{QUICK}enabled = false")
     session = product.start("Another task")
-    until(lambda: lab.call("GET", "/session/status").get(session, {}).get("type") == "retry")
-    product.cli("stop", session)  # it is answered after the question about the wait
-    assert product.rests(session).turn.ending == "stopped"
+    until(lambda: product.events(session, HostRetrying))
+    [row] = [row for row in product.rows("status") if row["session"] == session]
+    assert re.fullmatch(r"opencode retries by itself in (49|50) min.*", row["next_action"]["text"])
+    assert "to try again" in product.cli("why", session).stdout
     assert not product.events(session, TurnFailed)
+    product.configure(with_fallback)
+    assert product.cli("wait", session).stdout.strip() == "ok"
+
+
+def test_opencode_run_is_watched_from_its_first_step_and_never_cut_short():
+    with Product(start=False, lab=OpencodeLab(start=False, config={"agent": {}})) as product:
+        lab, model = product.lab, product.model
+        product.cli("plugin", "install", "--host", "opencode")
+        product.run("--attach", wait=False)
+        until(lambda: "Waiting for" in product.output)
+        model.script(Reply("A title", input_tokens=700), marker="Generate a title", repeat=True)
+
+        def run(task, *replies):
+            model.script(*replies, marker=task)
+            quiet = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
+            process = subprocess.Popen(["opencode", "run", task], cwd=lab.work, env=lab.environ, **quiet)
+            return process, until(lambda: model.requests(marker=task), "its first request", 120)[0].session
+
+        full, titled = held(bash("true", input_tokens=900_000))
+        process, session = run("Port-it", full, Reply("Ported"))
+        until(lambda: (state := product.state(session)) and state.title == "A title")
+        titled.set()
+        assert process.wait(60) == 0
+        assert product.cli("wait", session).stdout.strip() == "Ported"
+        assert [each.step for each in product.events(session, StepAsked)] == [1, 2]
+        assert [each.usage.prompt for each in product.events(session, Spent)] == [700]
+        assert "ends with the turn" in product.cli("why", session).stdout
+
+        process, session = run("Stop-it", held(Reply("never"))[0])
+        until(lambda: product.events(session, StepAsked))
+        process.send_signal(signal.SIGINT)
+        process.wait(60)
+        assert product.cli("wait", session, check=False).returncode == EXIT_CODES["cancelled"]
 
 
 @pytest.mark.parametrize("command", [("plugin", "install"), ("run", "--port", "0")])

@@ -15,7 +15,6 @@ from tests.opencode.world import OpencodeWorld
 from watchkeeper.demo.model import Reply, bash, todos
 from watchkeeper.demo.words import in_words_of
 from watchkeeper.explain.phrases import short_id
-from watchkeeper.hosts.opencode.program import data_directory
 
 pytestmark = pytest.mark.opencode
 
@@ -118,13 +117,10 @@ def test_notes_cross_a_crash_and_a_handoff_and_the_log_explains_it(product, tmp_
     assert "opencode" in doctor and "DSH" not in doctor
 
 
-def test_the_journal_has_no_prompt_or_answer_and_forget_takes_out_its_other_texts(product):
-    product.model.script(in_words_of("opencode", todos(["TODO!"], [])), Reply("ANSWER!"))
+def test_a_forgotten_session_goes_on(product):
+    product.model.script(Reply("ANSWER!"))
     session = product.lab.open_session("PROMPT!")
     assert (product.rests(session).title, ending(product, session)[1]["answer"]) == ("PROMPT!", "ANSWER!")
-    journal = data_directory(product.lab.environ) / "watchkeeper" / f"{session}.jsonl"
-    assert [text in journal.read_text() for text in ("PROMPT!", "ANSWER!", "TODO!")] == [False, False, True]
     product.cli("forget", session)
-    assert "TODO!" not in journal.read_text()
     product.lab.prompt(session, "Again")
     until(lambda: (state := product.state(session)) and state.turn.number == 2 and not state.turn_open)

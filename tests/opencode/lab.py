@@ -112,9 +112,12 @@ class OpencodeLab(Surroundings):
     def messages(self, session):
         return self.call("GET", f"/session/{session}/message")
 
+    def journal_file(self, session):
+        return data_directory(self.environ) / "watchkeeper" / f"{session}.jsonl"
+
     def journal(self, session, kind):
         """The plugin's entries of one type."""
-        file = data_directory(self.environ) / "watchkeeper" / f"{session}.jsonl"
+        file = self.journal_file(session)
         entries = map(json.loads, file.read_text().splitlines()[1:] if file.exists() else ())
         return [entry for entry in entries if entry["type"] == kind]
 

@@ -2,9 +2,12 @@
 
 import threading
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 
 import anyio
 import pytest
+from msgspec.structs import replace
+from starlette.websockets import WebSocket
 
 from actors.host import HostError, HostUnavailable
 from machines.effects import Compact, Notice, Probe, RunCommand, SelectModel
@@ -25,7 +28,7 @@ from tests.contract.scenes import (
 )
 from tests.world import until
 from watchkeeper.briefs.source import ModelCallFailed
-from watchkeeper.demo.model import Reply, ToolCall, bash
+from watchkeeper.demo.model import Reply, ToolCall, bash, todos
 from watchkeeper.hosts.opencode.permissions import Rule, allows
 from watchkeeper.hosts.processes import search
 
@@ -72,7 +75,8 @@ async def test_with_no_supervisor_opencode_compacts_and_retries_by_itself(world)
 
 
 async def test_a_long_wait_that_began_while_we_were_away_is_handed_over_when_we_come(world):
-    session, release = await busy(world, first=Reply("Slow down", status=429, headers={"retry-after": "3600"}))
+    refusal = Reply("Slow down", status=429, headers={"retry-after": "3600"})
+    session, release = await busy(world, refusal, first=bash("true"))
     await world.leave()
     release.set()
 
@@ -84,6 +88,60 @@ async def test_a_long_wait_that_began_while_we_were_away_is_handed_over_when_we_
     failure = (await world.seen.ended(session)).failure
     assert failure.status is None  # nothing looked at the provider's answer
     assert (failure.guess, failure.wait_s) == ("rate-limit", pytest.approx(3600, abs=120))
+
+
+async def test_a_wait_that_is_left_to_opencode_is_reported_from_start_to_end(world):
+    session = await finished(world, Reply("Busy", status=503, headers={"retry-after-ms": "50"}), Reply("Done"))
+    began, over = world.seen.of(session, i.HostRetrying)
+    assert (began.failure.status, began.failure.message, over.due) == (503, "Busy", None)
+    assert began.due
+
+
+async def test_the_journal_has_no_text_and_a_catch_up_has_it_all(world):
+    session = await finished(world)
+    await world.restrict(session)
+    await world.leave()
+    plans = [world.in_own_words(todos([], [text])) for text in ("FIRST-TODO!", "LAST-TODO!")]
+    asks = ToolCall("question", {"questions": [{"question": "QUESTION!", "header": "Choice", "options": []}]})
+    replies = *plans, Reply(tools=[asks]), bash("echo COMMAND!"), Reply("ERROR!", status=400)
+    world.model.script(*replies, session=session)
+    await world.say(session, "PROMPT!")
+    await world.call("PATCH", f"/session/{session}", {"title": "TITLE!"})
+    for kind, reply in (("question", {"answers": [["CHOICE!"]]}), ("permission", {"reply": "once"})):
+        [request] = await until(partial(world.call, "GET", f"/{kind}"))
+        await world.call("POST", f"/{kind}/{request['id']}/reply", reply)
+    await turns_end(world, session, 2)
+    await anyio.to_thread.run_sync(world.lab.kill)  # so that nothing comes from the plugin's memory
+    await anyio.to_thread.run_sync(world.lab.start)
+    world.seen.pending = [session]
+    await world.join()
+
+    assert "!" not in world.lab.journal_file(session).read_text()
+    assert [each.next for each in world.seen.of(session, i.TodosWritten)] == ["FIRST-TODO!", "LAST-TODO!"]
+    question, approval = (each.request for each in world.seen.of(session, i.RequestOpened))
+    assert (question.questions[0].text, approval.command) == ("QUESTION!", "echo COMMAND!")
+    assert world.seen.of(session, i.RequestClosed)[0].reply.choices[0].text == "CHOICE!"
+    assert world.seen.of(session, i.SessionSeen)[-1].title == "TITLE!"
+    assert (await world.seen.ended(session, 2)).failure.message == "ERROR!"
+
+
+@pytest.mark.parametrize(
+    ("provider", "end"),
+    [("backup", "stop"), ("anthropic-wire", "stop"), ("responses-wire", "stop"), ("backup", "kill")],
+)
+async def test_a_step_that_is_cut_in_its_tools_is_paid_for_once(world, provider, end):
+    session, flag = await world.new_session(), flag_in(world)
+    slow = replace(bash(f"while [ ! -e {flag} ]; do sleep 0.05; done"), input_tokens=50_000, cache=(30_000, 0))
+    world.model.script(bash("true", input_tokens=1000), slow, session=session)
+    await say_with(world, session, "TASK!", model={"providerID": provider, "modelID": "backup-1"})
+    await until(lambda: len(world.lab.journal(session, "billed")) == 2)
+    world.seen.pending = [session]
+    await (world.stop(session) if end == "stop" else world.crash())
+    await world.seen.ended(session)
+    flag.touch()
+    told = [each.usage for each in world.seen.log[session] if isinstance(each, i.StepFinished | i.Spent)]
+    assert [(each.input, each.cache_read) for each in told] == [(1000, 0), (20_000, 30_000)]
+    assert told[1].listed_usd == pytest.approx(0.02 * 3 + 0.03 * 0.3 + told[1].output * 15e-6)
 
 
 async def test_a_subagents_long_wait_fails_its_sessions_turn(world):
@@ -102,8 +160,21 @@ async def test_a_summary_after_a_compaction_extends_the_last_request(world):
         if turn == 2:
             await world.host.perform(session, Compact(id="c"))
     await world.host.ask_model(session, INSTRUCTION, 900, None, 60)
-    last, asked = (request.body["messages"] for request in world.model.requests()[-2:])
-    assert asked[: len(last)] == last
+    last, asked = (request.body for request in world.model.requests()[-2:])
+    assert asked["messages"][: len(last["messages"])] == last["messages"]
+    assert asked["tools"] == last["tools"]
+
+
+@pytest.mark.parametrize("provider", ["anthropic-wire", "responses-wire"])
+async def test_a_summary_can_be_read_from_the_providers_cache(world, provider):
+    session = await world.new_session()
+    await say_with(world, session, "TASK!", model={"providerID": provider, "modelID": "backup-1"})
+    await world.seen.ended(session)
+    await world.host.ask_model(session, INSTRUCTION, 900, None, 60)
+    last, asked = world.model.requests()
+    kept = [name for name in ("system", "tools", "prompt_cache_key") if name in last.body]
+    assert len(kept) == 2 and [asked.body[name] for name in kept] == [last.body[name] for name in kept]
+    assert (asked.session, asked.user_messages[:-1]) == (session, last.user_messages)
 
 
 async def test_a_summary_runs_no_tool_and_does_not_outlive_a_crash(world):
@@ -138,6 +209,15 @@ async def test_a_switch_stands_until_the_person_chooses_a_model(world):
         await say_with(world, session, "again", model={"providerID": "deepseek-official", "modelID": name})
         await world.seen.ended(session, turn)
     assert [each.model for each in world.model.requests()[1:]] == ["backup-1", "deepseek-v4-pro", "deepseek-flash"]
+
+
+async def test_with_no_supervisor_the_tuis_model_stands(world):
+    session = await finished(world)
+    await world.host.perform(session, SelectModel(id="m", model=world.other_model, expected=None))
+    await world.leave()
+    await world.say(session, "again")
+    await turns_end(world, session, 2)
+    assert world.model.requests()[-1].model == "deepseek-flash"
 
 
 async def test_what_the_model_is_not_to_read_costs_no_step(world):
@@ -235,12 +315,21 @@ def test_every_command_of_a_check_must_be_allowed(command, allowed):
     assert allows([Rule(*rule) for rule in rules], command) == allowed
 
 
-async def test_a_providers_key_never_leaves_the_plugin(world):
+async def test_a_providers_key_never_leaves_the_plugin(world, monkeypatch):
     providers = str(await world.call("GET", "/config/providers"))
     key = "k3y-of-the-backup-0001"
     assert key in providers
+    frames, receive = [], WebSocket.receive
+
+    async def overheard(websocket):
+        frames.append(await receive(websocket))
+        return frames[-1]
+
+    monkeypatch.setattr(WebSocket, "receive", overheard)
     session = await finished(world, bash(f"echo {key}"), Reply(f"It is {key}"))
-    assert key not in str((await world.host.history(session), world.seen.log[session]))
+    await world.host.history(session)
+    await world.host.models()
+    assert "echo [masked]" in str(frames) and key not in str(frames)
 
 
 async def test_our_server_wants_its_password_which_is_in_no_file(world):

@@ -38,6 +38,10 @@ class SupervisorDown(UserError):
         super().__init__(message)
 
 
+class HostAway(UserError):
+    """The supervisor cannot reach the host, or that one of its connections."""
+
+
 class NoAnswer(UserError):
     def __init__(self) -> None:
         super().__init__("The supervisor did not answer. `watchkeeper log` shows whether it had acted.")
@@ -136,7 +140,7 @@ def call(
     if response.status < 300:
         return msgspec.json.decode(answer)
     if response.getheader("content-type") == _JSON:
-        raise UserError(msgspec.json.decode(answer)["error"])
+        raise (HostAway if response.status == 503 else UserError)(msgspec.json.decode(answer)["error"])
     raise UserError(f"The supervisor answered HTTP {response.status}.")
 
 

@@ -1,6 +1,7 @@
 """`brief`: what a successor would be told. The supervisor or we may write it, and each way imports its own part."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 
 import click
@@ -44,7 +45,8 @@ def _of_session(name: str) -> str:
         from watchkeeper.cli import api
 
         if api.is_connected(state.host or FIRST_HOST):
-            return str(api.call("GET", f"{api.session_path(state.session)}/brief")["brief"])
+            with suppress(api.HostAway):
+                return str(api.call("GET", f"{api.session_path(state.session)}/brief")["brief"])
     from watchkeeper.cli.offline_brief import of_session
 
     return of_session(state, Home.locate())

@@ -147,7 +147,8 @@ def _openai(reply: Reply, model: str, input_tokens: int) -> Stream:
 
 def _responses(reply: Reply, model: str, input_tokens: int) -> Stream:
     def event(name: str, **fields: object) -> str:
-        return f"event: {name}\ndata: {json.dumps({'type': name} | fields)}\n\n"
+        place = {"output_index": 0} if "item" in fields else {}
+        return f"event: {name}\ndata: {json.dumps({'type': name} | place | fields)}\n\n"
 
     response = {"id": f"resp_{uuid.uuid4().hex}", "model": model}
     content = event("response.created", response=response)
@@ -164,7 +165,7 @@ def _responses(reply: Reply, model: str, input_tokens: int) -> Stream:
             item |= {"type": "custom_tool_call", "input": call.arguments["freeform"]}
         else:
             item |= {"type": "function_call", "arguments": json.dumps(call.arguments)}
-        content += event("response.output_item.done", item=item)
+        content += event("response.output_item.done", item=item | {"id": item["call_id"], "status": "completed"})
     output_tokens = _output_tokens(reply)
     usage = {
         "input_tokens": input_tokens,

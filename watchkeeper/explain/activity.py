@@ -282,6 +282,13 @@ def _rejoined(rejoined: i.Rejoined, t: Say) -> str:
     return t("Caught up with {host}, where no turn is open.")
 
 
+def _host_retrying(wait: i.HostRetrying, t: Say) -> str:
+    if wait.due is None or wait.failure is None:
+        return t("{host} tries again.")
+    waits = t("{host} waits {0} to try again", duration(max(wait.due - wait.at, 0) / 1000, t))
+    return _ending(t, waits, failure_text(wait.failure, t))
+
+
 def _probed(probed: i.Probed, t: Say) -> str:
     return t("The turn has been quiet for {0}{1}.", duration(probed.quiet_s, t), t(", with reason") * probed.excused)
 
@@ -292,6 +299,7 @@ _ACTIVITY: dict[type[Event], Callable[[Any, Say], str]] = {
     i.TurnStarted: lambda e, t: t("Turn {0} started.", e.turn),
     i.TurnEnded: lambda e, t: t("Turn {0} {1}.", e.turn, t(_OUTCOMES[e.outcome])),
     i.TurnFailed: lambda e, t: _ending(t, t("Turn {0} failed", e.turn), failure_text(e.failure, t)),
+    i.HostRetrying: _host_retrying,
     i.WaitStarted: lambda e, t: t("The session waits for your {0}.", t(WAITS[e.on])),
     i.WaitEnded: lambda _, t: t("The wait for you is over."),
     i.RequestOpened: requests.opened_sentence,

@@ -12,7 +12,7 @@ from machines.policy.handoff_point import compacts_first, hands_off_at_point, is
 from machines.policy.limits import reached_at_step
 from machines.session import states
 from machines.state import State
-from machines.turn import Asking, Starting
+from machines.turn import Asking, Open, Starting
 from machines.vocabulary import ON_ITS_WAY, Phase, Wait
 from watchkeeper.explain.activity import WAITS
 from watchkeeper.explain.checks import CheckStatus, check_status
@@ -157,6 +157,8 @@ def _hands_off_unasked(state: State) -> bool:
 def next_action(state: State, when_is: Callable[[int], str], say: Say) -> NextAction | None:
     if state.retry:
         return _retry(state, state.retry.due, state.retry.switch_to, when_is, say)
+    if isinstance(state.turn, Open) and (due := state.turn.retry_at):
+        return NextAction("retry", say("{host} retries by itself {when}", when=when_is(due)), due)
     if isinstance(briefing := state.current, states.Briefing):
         if briefing.due is not None:
             text = say("trying the brief again {when}", when=when_is(briefing.due))

@@ -38,6 +38,7 @@ class Connection(Wire, frozen=True, kw_only=True):
     login_url: str = ""  # carries the host's owner token: never log or store it
     missing: tuple[str, ...] = ()  # what we use and this host lacks
     directory: str = ""  # of a host that connects once for each
+    one_off: bool = False  # the process ends with the turn that it was started for
     protocol: int = 1
     # The host has outlived an upgrade of watchkeeper, and runs the plugin that it loaded before. Pairing sets it.
     outdated: bool = False

@@ -1,6 +1,6 @@
 """What the commands ask of a host that need not be running: to start it, install in it, check it and read its files."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import tzinfo
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Protocol
@@ -107,10 +107,6 @@ class Setup(Protocol):
 
     def read_error(self, code: str | None, status: int | None, message: str | None, at: int, zone: tzinfo) -> "Failure":
         """An error that a person types in, as if the host had reported it."""
-
-    def forget(self, sessions: Collection[str]) -> None:
-        """Delete the text that our plugin keeps of them outside our home. Some are other hosts'. Raises `OSError`."""
-        return
 
     def pasts_of(self, home: Home, sessions: Sequence[str]) -> Sequence[Past]:
         """A chain's histories from the host's files, oldest first. Nothing, if only a running host can read them."""

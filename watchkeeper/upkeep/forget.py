@@ -19,7 +19,6 @@ from watchkeeper.changes.baseline import left_in
 from watchkeeper.errors import UserError
 from watchkeeper.explain.status import status_of
 from watchkeeper.home import Home
-from watchkeeper.hosts import HOSTS, setup_of
 
 # A younger file may be on its way into a note or a chain.
 _STRAY_AFTER_MS = 3_600_000
@@ -118,8 +117,6 @@ def _delete_files(reader: Reader, home: Home, leftovers: set[str], older_than_ms
         for baseline in left_in(home):  # that a run did not live to measure
             if baseline.root in leftovers:
                 baseline.discard(home)
-        for host in HOSTS:
-            setup_of(host).forget(leftovers)
     except OSError as error:
         raise StorageError(f"Cannot delete {error.filename}: {error.strerror}.") from error
 

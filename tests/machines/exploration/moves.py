@@ -280,6 +280,12 @@ def a_subagent_spends_the_budget(w):
     w.tell(i.SubagentAsked)
 
 
+@_move(UPSETS, lambda w: up(w) and w.stage == "request")
+def the_host_retries_by_itself(w):
+    w.tell(i.HostRetrying, due=w.now, failure=OUTAGE)
+    w.tell(i.HostRetrying)
+
+
 @_move(UPSETS, at("request"))
 def the_request_hangs(w):
     w.stage = "hung"

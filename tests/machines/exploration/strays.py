@@ -57,6 +57,7 @@ _OTHERS = (
     *(kind(at=0) for kind in _BARE),
     i.WaitStarted(at=0, on="approval"),
     i.QuestionExpired(at=0),
+    i.HostRetrying(at=0, due=HOUR * 1000, failure=OUTAGE),
     i.SubagentAsked(at=0, model=MAIN, unlisted=True, day=Day(date="2027-01-02", usd=9)),
     i.Spent(at=0, purpose="subagent", usage=Usage(model=MAIN, input=FULL)),
     i.RequestOpened(at=0, request=REQUEST),

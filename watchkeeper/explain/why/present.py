@@ -8,7 +8,7 @@ from machines.events import inputs as i
 from machines.outcome import shortfall
 from machines.policy.handoff_point import hands_off_at_point, limit_of
 from machines.state import State
-from machines.turn import Asking
+from machines.turn import Asking, Open
 from machines.vocabulary import Event
 from watchkeeper.explain.activity import WAITS, sentence
 from watchkeeper.explain.outcomes import awaited_text, awaits_background, shortfall_notice, shortfall_text
@@ -54,6 +54,8 @@ def tell_present(tell: Telling, state: State) -> None:
         tell.line(say("A turn failed, and is not judged until the pause ends."), tell.last(i.TurnFailed, d.TurnLost))
     if isinstance(state.turn, Asking):
         tell.line(say("It waits for you; watchkeeper never answers in your place."), tell.last(i.WaitStarted))
+    if isinstance(state.turn, Open) and state.turn.retry_at and (wait := tell.last(i.HostRetrying)):
+        tell.line("{text}", wait, text=sentence(wait.event, say))
     told = tell.last(d.Notified, i.TurnStarted)
     if told and isinstance(told.event, d.Notified) and told.event.about in ("loop", "silent-tool"):
         tell.line("{text}", told, text=sentence(told.event, say))
@@ -81,6 +83,8 @@ def why_no_handoff(tell: Telling, state: State) -> str:
         return say("automatic handoff is turned off (handoff.auto)")
     if not state.chain.auto_handoff:
         return say("you turned automatic handoff off for this chain")
+    if not state.abilities.lasts:
+        return say("its {host} ends with the turn, so no successor could go on")
     if not state.meter.used_tokens:
         return say("no step has reported the size of its context")
     if limit is None and state.meter.capacity.window:

@@ -24,6 +24,19 @@ class Tokens(Wire, frozen=True):
     cache: Cache = Cache()
 
 
+class CachePrice(Wire, frozen=True):
+    read: float = 0
+    write: float = 0
+
+
+class Price(Wire, frozen=True):
+    """opencode's own, in dollars for a million tokens."""
+
+    input: float = 0
+    output: float = 0
+    cache: CachePrice = CachePrice()
+
+
 class ErrorData(Wire, frozen=True):
     message: str = ""
     status_code: int | None = None
@@ -63,8 +76,8 @@ class Entry(Wire, frozen=True):
     """Which of the fields it has depends on its type. plugin/turns.js writes most."""
 
     type: str
-    seq: int
     time: int
+    seq: int = 0  # its line, which the plugin adds
     turn: int = 0
     # title
     title: str = ""
@@ -72,7 +85,7 @@ class Entry(Wire, frozen=True):
     # start
     by_person: bool = False
     unwatched: bool = False
-    # pass, removed
+    # pass, removed, and the reply of a step or a call
     read: tuple[str, ...] = ()
     id: str = ""
     # step, spent, compacted
@@ -84,6 +97,11 @@ class Entry(Wire, frozen=True):
     cost: float = 0
     purpose: Purpose = "other"
     used: int | None = None
+    # billed
+    counts: Json = {}  # noqa: RUF012 (in the provider's own terms)
+    price: Price = Price()
+    # retrying
+    due: int | None = None
     # end
     by: str = ""  # "hold", "cancel", "retry" or "nothing-left" if the plugin ended it, "death" if opencode's end did
     error: Error | None = None

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterator
+from itertools import takewhile
 from pathlib import PurePath
 from typing import Literal
 
@@ -42,8 +43,15 @@ class Message(Wire, frozen=True):
 class Stored(Wire, frozen=True):
     directory: str
     messages: list[Message]
-    waiting: frozenset[str]
-    entries: list[Entry]  # the journal's turns and retirements
+    entries: list[Entry]  # the journal's, or at least its turns and retirements
+
+    @property
+    def waiting(self) -> set[str]:
+        """The messages after the newest that a step has answered."""
+        infos = [each.info for each in self.messages]
+        replies = (info for info in reversed(infos) if not (info.get("summary") is True and info.get("error")))
+        answered = next((info.get("parentID") for info in replies if info["role"] == "assistant"), None)
+        return {info["id"] for info in takewhile(lambda info: info["id"] != answered, reversed(infos))}
 
 
 def read_history(session: str, stored: Stored, until: h.Takeover | None = None) -> h.History:
@@ -51,7 +59,7 @@ def read_history(session: str, stored: Stored, until: h.Takeover | None = None) 
     end = next(retired, until.at if until else None) or float("inf")
     reader = _Reader(stored)
     happened: list[tuple[int, Message | Entry]] = [(message.at, message) for message in stored.messages]
-    happened += [(entry.time, entry) for entry in stored.entries]
+    happened += [(entry.time, entry) for entry in stored.entries if entry.type in ("start", "end")]
     for at, item in sorted(happened, key=lambda pair: pair[0]):
         try:
             if at <= end:
@@ -100,7 +108,7 @@ class _Reader:
             self._set(brief=text, briefed_at=self.history.briefed_at or message.at)
         elif kind in ("resume", "notice"):
             return
-        elif message.info["id"] in self._waiting:
+        elif message.info["id"] in self._waiting and (text or attachments or message.text(synthetic=True)):
             self._set(unread=(*self.history.unread, text))
         elif text or attachments:
             name = str(message.mark.get("id", message.info["id"]))

@@ -249,7 +249,7 @@ class OpencodeHost(Adapter):
             if place := await locate(instance, session):
                 self._watched().places[session] = place
                 able = [each for each in reversed(self._instances()) if place.is_open_to(each)]
-                if not able:
+                if not (runner or able):
                     raise _away(place)
                 return runner or max(able, key=lambda each: each.directory == place.directory), place
         return None
@@ -277,7 +277,7 @@ class OpencodeHost(Adapter):
         directory = str(Path(directory).resolve())
 
         def there() -> Instance | None:
-            return next((each for each in reversed(self._instances()) if each.directory == directory), None)
+            return next((each for each in reversed(self._watched().lasting) if each.directory == directory), None)
 
         if not there() and not any([await each.enter(directory) for each in self._instances()]):
             raise HostError(f"No opencode is open in {directory}. Open one there, or use `run --host opencode`.")

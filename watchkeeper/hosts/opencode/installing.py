@@ -57,7 +57,7 @@ def remove() -> Iterator[Said]:
 
 def mend(home: Home) -> Iterator[Said]:
     with suppress(UserError, OSError):
-        if _installed_home() == home.root and _file().read_bytes() != loader(home):
+        if _installed_home() == home.root and _named("plugin") != PLUGIN.as_uri():
             _write(home)
             yield Said(f"Pointed {_file()} at this copy of watchkeeper. Restart any opencode that is open.")
 
@@ -67,7 +67,7 @@ def check(home: Home) -> Iterator[Finding]:
         return
     if installed != home.root:
         yield Finding("plugin", "warning", f"opencode reports to the watchkeeper in {installed}", f"Run {_INSTALL}.")
-    elif _file().read_bytes() != loader(home):
+    elif _named("plugin") != PLUGIN.as_uri():
         yield Finding("plugin", "problem", f"{_file()} names another copy of watchkeeper", f"Run {_INSTALL}.")
     else:
         yield Finding("plugin", "ok", f"installed in {_file()}")
@@ -78,9 +78,15 @@ def _file() -> Path:
 
 
 def _installed_home() -> Path | None:
+    return Path(home) if (home := _named("home")) else None
+
+
+def _named(constant: str) -> str | None:
+    """In our file, which a formatter or a dotfiles repository may have laid out anew."""
     with suppress(OSError, ValueError):
-        if found := re.match(rf"{re.escape(_FIRST_LINE)}\nconst home = (\".*\")\n", _file().read_text("utf-8")):
-            return Path(json.loads(found[1]))
+        text = _file().read_text("utf-8-sig")
+        if text.startswith(_FIRST_LINE) and (found := re.search(rf'const {constant} =\s*(".*")', text)):
+            return str(json.loads(found[1]))
     return None
 
 

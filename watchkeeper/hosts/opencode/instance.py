@@ -5,6 +5,7 @@ from contextlib import suppress
 
 import psutil
 
+from actors.clock import now_ms
 from machines.events.inputs import StepAsked, SubagentAsked
 from machines.vocabulary import Capacity, Model
 from watchkeeper.hosts import repetition
@@ -12,7 +13,7 @@ from watchkeeper.hosts.link import Link, Wire
 from watchkeeper.hosts.opencode.catalog import Catalog
 from watchkeeper.hosts.processes import is_alive
 
-PROTOCOL = 2  # as in plugin/index.js
+PROTOCOL = 3  # as in plugin/index.js
 _CLOCK_SLACK_S = 5
 
 _numbers = itertools.count(1)
@@ -24,9 +25,15 @@ class Instance:
     def __init__(self, link: Link, catalog: Catalog) -> None:
         self.link, self.catalog = link, catalog
         self.pid, self.directory = link.connection.pid, link.connection.directory
+        self.one_off = link.connection.one_off  # it has only the session that it was started for
         self.name = f"{self.pid}.{next(_numbers)}"
         self.since: int | None = None  # the watcher's `watched_until`, while we catch up
         self.caught_up = False
+        self._connected_at = now_ms()
+
+    @property
+    def runs(self) -> bool:
+        return _has_run_since(self.pid, self._connected_at)
 
     async def enter(self, directory: str) -> bool:
         """Have its process open an instance there too. Only the opencode that we started does."""
@@ -49,16 +56,20 @@ class Place(Wire, frozen=True):
 
     def is_open_to(self, instance: Instance) -> bool:
         """The opencode that we started, which alone tells its login, can enter any directory."""
-        return self.directory == instance.directory or (self.served and bool(instance.link.connection.login_url))
+        can_enter = self.served and bool(instance.link.connection.login_url)
+        return not instance.one_off and (self.directory == instance.directory or can_enter)
 
     def runs_elsewhere(self, instance: Instance) -> bool:
         """In another process than that of this directory's `instance`."""
-        if not self.runner or self.runner.pid == instance.pid:
-            return False
-        with suppress(psutil.Error):
-            process = psutil.Process(self.runner.pid)
-            return is_alive(process) and process.create_time() < self.runner.time / 1000 + _CLOCK_SLACK_S
-        return False
+        runner = self.runner
+        return runner is not None and runner.pid != instance.pid and _has_run_since(runner.pid, runner.time)
+
+
+def _has_run_since(pid: int, at: int) -> bool:
+    with suppress(psutil.Error):
+        process = psutil.Process(pid)
+        return is_alive(process) and process.create_time() < at / 1000 + _CLOCK_SLACK_S
+    return False
 
 
 async def locate(instance: Instance, session: str) -> Place | None:

@@ -19,7 +19,7 @@ from watchkeeper.hosts.link import Connection
 from watchkeeper.hosts.opencode import installing, program
 from watchkeeper.hosts.setup import LaunchError, Running
 
-_MARK = "WATCHKEEPER_SERVES"  # as in plugin/instance.js
+_MARK = "WATCHKEEPER_SERVES"  # as in plugin/process.js
 _PASSWORD = "OPENCODE_SERVER_PASSWORD"
 _CONFIG = "OPENCODE_CONFIG_CONTENT"
 _ASK_EVERY_S = 0.25

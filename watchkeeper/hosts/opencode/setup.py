@@ -1,24 +1,20 @@
 """opencode's `Setup`. Each method imports its own part, since most commands need one at most."""
 
-import json
 import os
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import tzinfo
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from watchkeeper.errors import UserError
 from watchkeeper.home import Home
-from watchkeeper.hosts.opencode import installing, journals, program
-from watchkeeper.hosts.setup import Launcher, Said, Setup
+from watchkeeper.hosts.opencode import credentials, installing, program
+from watchkeeper.hosts.setup import Launcher, Past, Said, Setup
 from watchkeeper.upkeep.health import Finding
 
 if TYPE_CHECKING:
     from machines.failures.classes import Failure
     from watchkeeper.hosts.adapter import Adapter
-
-_SECRET_FIELDS = ("key", "access", "refresh", "token")
 
 
 class OpencodeSetup(Setup):
@@ -62,14 +58,12 @@ class OpencodeSetup(Setup):
         return installing.check(home)
 
     def stored_secrets(self, home: Home, environ: Mapping[str, str], directory: Path) -> Iterable[str]:
-        """Its logins. The plugin masks the keys in its configuration before they leave opencode."""
-        with suppress(OSError, ValueError, AttributeError):
-            logins = json.loads((program.data_directory(environ) / "auth.json").read_bytes()).values()
-            return [value for login in logins for name in _SECRET_FIELDS if isinstance(value := login.get(name), str)]
-        return ()
+        return credentials.stored_keys(environ, directory)
 
-    def forget(self, sessions: Collection[str]) -> None:
-        journals.take_out_texts(os.environ, sessions)
+    def pasts_of(self, home: Home, sessions: Sequence[str]) -> Sequence[Past]:
+        from watchkeeper.hosts.opencode import past
+
+        return past.pasts_of(sessions, os.environ)
 
     def read_error(self, code: str | None, status: int | None, message: str | None, at: int, zone: tzinfo) -> "Failure":
         from watchkeeper.hosts.opencode import failures

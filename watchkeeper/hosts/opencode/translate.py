@@ -10,9 +10,10 @@ from machines.events import inputs as i
 from machines.failures.classes import Failure
 from machines.failures.signals import BROKEN_REPLY
 from machines.titles import title_of
-from machines.vocabulary import Ending, Wait
+from machines.vocabulary import Abilities, Ending, Wait
 from machines.work import Running
 from watchkeeper.hosts.first_contact import introduction
+from watchkeeper.hosts.opencode.bills import with_tokens
 from watchkeeper.hosts.opencode.catalog import usage_in
 from watchkeeper.hosts.opencode.entries import Asked, Entry, Tokens
 from watchkeeper.hosts.opencode.failures import ABORTED, failure_of
@@ -22,7 +23,7 @@ from watchkeeper.privacy.masking import Known, mask, secrets_in
 
 _INTERRUPTED = Failure(code="INTERRUPTED", message="opencode ended in the middle of the turn.")
 _CUT = Failure(code="MAX_TOKENS", message="The reply reached the model's output limit.")
-_UNNAMED = re.compile(r"New session - \d{4}-\d\d-\d\dT[\d:.]+Z")
+_UNNAMED = re.compile(r"(New session - \d{4}-\d\d-\d\dT[\d:.]+Z)?")  # a title that was since replaced is empty
 _ENDINGS: dict[str, Ending] = {"completed": "completed", "cancelled": "stopped", "blocked": "blocked"}
 _GOES_ON = ("", "tool-calls", "unknown")  # opencode takes another step after a reply that finished so
 
@@ -51,17 +52,20 @@ def end_of(entry: Entry, zone: tzinfo = UTC) -> i.TurnEnded | i.TurnFailed:
 class Translator:
     """Feed it a session's entries in order, from the first. A cursor is the number of one."""
 
-    def __init__(self, directory: str, process: str, zone: tzinfo = UTC) -> None:
+    def __init__(self, directory: str, process: str, zone: tzinfo = UTC, *, lasts: bool = True) -> None:
         self.seq = 0
         self.turn_open = False
         self.predecessor: str | None = None
         self.successor: str | None = None
         self._directory, self._running, self._zone = directory, Running(process=process), zone
+        self._abilities = Abilities(lasts=lasts)
         self._title = self._prompt = self._answer = ""
         self._turn = 0
         self._unwatched = False
         self._ending: Ending | None = None
         self._open: dict[str, Asked] = {}
+        self._unsettled: dict[str, Entry] = {}  # the bills of replies whose tokens opencode has yet to tell
+        self._counted: set[str] = set()
         self._typed: set[str] = set()  # the secrets in the prompt that the session is named after
 
     def feed(self, entry: Entry, *, late: bool = False) -> list[i.Observation]:
@@ -95,6 +99,7 @@ class Translator:
             ending=self._ending,
             running=self._running,
             successor=self.successor,
+            abilities=self._abilities,
         )
         return [*missed, *opened, rejoined]
 
@@ -118,11 +123,21 @@ class Translator:
             case "removed":
                 yield i.MessageRemoved(at=at, message=entry.id)
             case "step":
+                self._count(entry)
                 yield _finished(entry)
+            case "billed" if entry.id and self.turn_open:
+                self._unsettled[entry.id] = with_tokens(entry)
+            case "billed":
+                yield from self._spent(with_tokens(entry))
+            case "retrying":
+                failure = failure_of(entry.error, at, self._zone) if entry.error else None
+                yield i.HostRetrying(at=at, due=entry.due, failure=failure)
             case "end":
+                for bill in list(self._unsettled.values()):
+                    yield from self._spent(bill)
                 yield self._ended(entry)
-            case "spent" if entry.tokens != Tokens():
-                yield i.Spent(at=at, purpose=entry.purpose, usage=usage_in(entry))
+            case "spent":
+                yield from self._spent(entry)
             case "compacted":
                 yield i.HostCompacted(at=at, used_tokens=entry.used)
             case "todos":
@@ -142,11 +157,26 @@ class Translator:
             case "succeeds":
                 self.predecessor = entry.predecessor
 
+    def _count(self, entry: Entry) -> bool:
+        """Whether this is the first word of that reply's tokens."""
+        is_new = not entry.id or entry.id not in self._counted
+        self._unsettled.pop(entry.id, None)
+        self._counted.add(entry.id)
+        return is_new
+
+    def _spent(self, entry: Entry) -> Iterator[i.Spent]:
+        if entry.tokens != Tokens() and self._count(entry):
+            yield i.Spent(at=entry.time, purpose=entry.purpose, usage=usage_in(entry))
+
     def _named(self, title: str, prompt: str) -> str:
         """A model names the session after its prompt, and may repeat a secret. Until then the prompt does."""
         self._typed.update(secrets_in(prompt))
         self._prompt = self._prompt or prompt
         return title_of(mask(self._prompt)) if _UNNAMED.fullmatch(title) else mask(title, Known(self._typed))
+
+    def stopped(self, at: int) -> i.TurnEnded:
+        """The end of a turn whose one-off process has gone. The journal will say the same when it is next read."""
+        return i.TurnEnded(at=at, turn=self._turn, outcome="cancelled", by_person=True)
 
     def _ended(self, entry: Entry) -> i.TurnEnded | i.TurnFailed:
         self.turn_open, self._answer = False, mask(entry.answer, Known(self._typed))

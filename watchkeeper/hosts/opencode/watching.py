@@ -52,6 +52,10 @@ class Watching:
         self._routes: dict[str, _Route] = {}
         self._lanes = Lanes(tasks, self._follow)
 
+    @property
+    def lasting(self) -> list[Instance]:
+        return [each for each in self.instances if not each.one_off]
+
     def runner_of(self, session: str) -> Instance | None:
         route = self._routes.get(session)
         return route.instance if route and route.instance in self.instances else None
@@ -60,7 +64,7 @@ class Watching:
         if runner := self.runner_of(session):
             return runner.caught_up
         place = self.places.get(session)
-        return any(each.caught_up and (place is None or place.is_open_to(each)) for each in self.instances)
+        return any(each.caught_up and (place is None or place.is_open_to(each)) for each in self.lasting)
 
     async def run(self, instance: Instance) -> None:
         """Until its connection has ended and all that it said is reported."""
@@ -80,7 +84,7 @@ class Watching:
             await mark.reached.wait()
             route = self._routes.get(session)
             if route and route.instance is instance and self._routes.pop(session).translator.turn_open:
-                self.tasks.start_soon(self._pass_to_another, session)
+                self.tasks.start_soon(self._pass_to_another, session, route)
         self._watcher.lost(instance.name)
 
     async def settle(self, instance: Instance, session: str, *, first_contact: bool = False) -> None:
@@ -104,7 +108,7 @@ class Watching:
     async def _join(self, instance: Instance) -> None:
         try:
             changed = await instance.link.call("changed", list[str], since=instance.since)
-            sessions = {*self._watcher.unsettled(), *changed}
+            sessions = set() if instance.one_off else {*self._watcher.unsettled(), *changed}
             while sessions:  # a restored log may not know their successors
                 for session in sorted(sessions):
                     await self.settle(instance, session, first_contact=True)
@@ -121,9 +125,12 @@ class Watching:
             instance.since, instance.caught_up = None, True
             self._watcher.joined(instance.name)
 
-    async def _pass_to_another(self, session: str) -> None:
+    async def _pass_to_another(self, session: str, gone: _Route) -> None:
         await anyio.sleep(_EXIT_WITHIN_S)
-        for instance in [each for each in self.instances if each.directory == self.places[session].directory]:
+        if gone.instance.one_off and not gone.instance.runs and session not in self._routes:
+            await self._watcher.observe(session, gone.translator.stopped(now_ms()))
+            return
+        for instance in [each for each in self.lasting if each.directory == self.places[session].directory]:
             with suppress(HostUnavailable):
                 await self.settle(instance, session, first_contact=True)
 
@@ -187,7 +194,7 @@ class Watching:
             return
         cut = place.runner and place.runner.turn
         journal = await instance.link.call("read", _Journal, session=session, cut=cut)
-        translator = Translator(place.directory, str(instance.pid), local_zone())
+        translator = Translator(place.directory, str(instance.pid), local_zone(), lasts=not instance.one_off)
         entries = journal.entries[: before - 1] if before else journal.entries
         missed = translator.catch_up(entries, journal.title, cursor, instance.since, now_ms())
         if cursor is None and translator.predecessor and not instance.caught_up:

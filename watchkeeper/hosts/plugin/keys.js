@@ -1,6 +1,6 @@
 // Takes a host's provider keys out of what goes to the supervisor.
 
-export const SECRET_FIELD = /(key|token|secret|access|refresh)$/i
+export const SECRET_FIELD = /(key|token|secret|access|refresh|authorization)$/i
 // What a local server takes in place of a key, such as "ollama", may also be a name.
 const isKey = (value) => typeof value === 'string' && value.length >= (/\d/.test(value) ? 12 : 20)
 
@@ -16,7 +16,8 @@ export class KnownKeys {
   #forms = []
 
   add(values) {
-    const forms = values.filter(isKey).flatMap((key) => [JSON.stringify(key).slice(1, -1), encodeURIComponent(key)])
+    const keys = values.filter(isKey).map((key) => key.replace(/^Bearer /, ''))
+    const forms = keys.filter(isKey).flatMap((key) => [JSON.stringify(key).slice(1, -1), encodeURIComponent(key)])
     this.#forms = [...new Set([...this.#forms, ...forms])].sort((a, b) => b.length - a.length)
   }
 

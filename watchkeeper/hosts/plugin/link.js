@@ -46,16 +46,21 @@ export class Link {
   #closed = false
   #lastId = 0
   #asked = new Map()
+  #firstDial = Promise.withResolvers()
 
   /** `withoutKeys` takes the host's credentials out of a frame. `route` is where the supervisor serves this host. */
   constructor(home, route, withoutKeys) {
     Object.assign(this, { home, route, withoutKeys })
   }
 
-  /** `handlers` has `hello()`, the `ops` that the supervisor may call, `onUp()` and `onDown()`. */
+  /**
+   * `handlers` has `hello()`, the `ops` that the supervisor may call, `onUp()` and `onDown()`.
+   * Resolves once the first dial has succeeded or failed.
+   */
   open(handlers) {
     Object.assign(this, handlers)
     this.#dial()
+    return this.#firstDial.promise
   }
 
   async #dial() {
@@ -94,6 +99,7 @@ export class Link {
       socket.send(encode({ proof: prove(endpoint, 'plugin', nonce, theirs), pass, hello: this.hello() }))
       this.endpoint = { port: endpoint.port, pass }
       this.onUp()
+      this.#firstDial.resolve()
     }
     socket.onclose = socket.onerror = drop
     socket.onopen = () => socket.send(encode({ nonce }))
@@ -120,7 +126,7 @@ export class Link {
   ask(op, args) {
     if (!this.endpoint) return Promise.resolve()
     const id = ++this.#lastId
-    this.#socket.send(encode({ id, op, args }))
+    transmit(this.#socket, this.withoutKeys(encode({ id, op, args })))
     return new Promise((resolve) => this.#asked.set(id, resolve)).finally(() => this.#asked.delete(id))
   }
 
@@ -135,6 +141,7 @@ export class Link {
   }
 
   #redial() {
+    this.#firstDial.resolve()
     if (!this.#closed) this.#timer = setTimeout(() => this.#dial(), REDIAL_MS).unref()
   }
 

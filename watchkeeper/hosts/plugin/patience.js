@@ -1,6 +1,8 @@
 // Questions that hold up a host's work, which goes on by itself when no answer comes.
 
 export const PATIENCE_MS = 3000
+// It is counted in ticks, since a host that blocks its own thread, as one does while it starts, cannot hear an answer.
+const TICK_MS = 100
 
 export class Patience {
   #overdue = 0
@@ -21,16 +23,18 @@ export class Patience {
     const answer = this.link.ask(op, question)
     const { promise: gaveUp, resolve } = Promise.withResolvers()
     const giveUp = () => resolve(undefined)
-    const limit = setTimeout(() => {
+    let waitedMs = 0
+    const limit = setInterval(() => {
+      if ((waitedMs += TICK_MS) !== PATIENCE_MS) return
       this.#overdue++
       answer.then(() => --this.#overdue || this.reportMissed())
       giveUp()
-    }, PATIENCE_MS)
+    }, TICK_MS)
     signal?.addEventListener('abort', giveUp)
     try {
       return await Promise.race([answer, gaveUp])
     } finally {
-      clearTimeout(limit)
+      clearInterval(limit)
       signal?.removeEventListener('abort', giveUp)
     }
   }

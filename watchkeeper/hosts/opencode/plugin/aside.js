@@ -2,9 +2,7 @@
 // opencode's own fork would do, but for a history past its compaction point, which it compacts instead of answering.
 import { modelRef, newId } from './api.js'
 import { isAssistant, partsOf, shown, textOf, usedBy, waitingIn } from './messages.js'
-import { errorBehind } from './refusals.js'
-
-export const isAside = (info) => Boolean(info.metadata?.watchkeeper?.aside)
+import { errorBehind } from './provider.js'
 
 function isRunning(pid) {
   try {
@@ -17,6 +15,7 @@ function isRunning(pid) {
 export class Asides {
   /** By the id of the child session. */
   #open = new Map()
+  #asking = 0
 
   constructor(instance) {
     Object.assign(this, { instance, api: instance.api })
@@ -24,13 +23,20 @@ export class Asides {
 
   /** Deletes those that a crash left behind. */
   async sweep() {
-    for (const info of (await this.instance.listSessions()).filter(isAside)) {
-      const pid = info.metadata.watchkeeper.aside
-      if (pid === process.pid ? !this.#open.has(info.id) : !isRunning(pid)) await this.api.remove(`/session/${info.id}`)
+    for (const info of await this.instance.listSessions()) {
+      const pid = info.metadata?.watchkeeper?.aside
+      if (!pid) continue
+      if (pid === process.pid ? !this.#asking : !isRunning(pid)) await this.api.remove(`/session/${info.id}`)
     }
   }
 
-  async ask(source, { call, instruction, maxTokens, model, silenceMs }) {
+  ask(source, wishes) {
+    this.#asking++
+    return this.#ask(source, wishes).finally(() => this.#asking--)
+  }
+
+  async #ask(source, { call, instruction, maxTokens, model, silenceMs }) {
+    await this.sweep()
     const [{ permission }, history] = [await source.load(), await source.messages()]
     const waiting = waitingIn(history)
     const past = shown(history).filter((message) => !waiting.includes(message))
@@ -78,7 +84,7 @@ export class Asides {
 
   retrying(id, status) {
     const aside = this.#open.get(id)
-    aside?.end({ error: errorBehind(aside.source.id, status) })
+    aside?.end({ error: errorBehind(aside.source, status) })
   }
 
   /** The provider's cache is found by the session's id, so the call goes under that of its source. */

@@ -36,6 +36,10 @@ export class Checks {
     }
   }
 
+  runsIn(session) {
+    return this.#running.has(session.id)
+  }
+
   abort({ session, id }) {
     const check = this.#running.get(session)
     if (check?.id === id) check.end('called off')

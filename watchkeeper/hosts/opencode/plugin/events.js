@@ -1,24 +1,34 @@
 // What each of opencode's events means for a session.
-import { isAside } from './aside.js'
+import { setTimeout as delay } from 'node:timers/promises'
 import { removed } from './inbox.js'
-import { errorBehind } from './refusals.js'
-import { becameBusy, becameIdle, compacted, cut, replyCompleted } from './turns.js'
+import { errorBehind } from './provider.js'
+import { becameBusy, becameIdle, compacted, replyCompleted } from './turns.js'
 
-/** opencode sleeps through any Retry-After. The supervisor says whether to end the turn and leave it to the rules. */
-export async function offerRetry(session) {
+const OFFER_EVERY_MS = 1000
+
+/**
+ * opencode sleeps through any Retry-After. The supervisor says whether to end the turn and leave it to the rules.
+ * It is asked for as long as the wait lasts, since it may come back, or a pause may end.
+ */
+async function offerRetry(session, root) {
   const { retry, instance } = session
-  const root = retry && (await session.root())
-  if (!root?.turn) return
-  const question = { waitMs: Math.round(retry.next - Date.now()), subagent: root !== session }
-  const handOver = await instance.gate.ask('retrying', root, question)
-  if (handOver === true && session.retry === retry) await cut(root, 'retry', errorBehind(session.id, retry))
+  while (session.retry === retry && root.turn && !instance.quitting) {
+    const question = { waitMs: Math.round(retry.next - Date.now()), subagent: root !== session }
+    const handOver = await instance.gate.ask('retrying', root, question)
+    if (handOver === true && session.retry === retry) return instance.gate.handOver(root, errorBehind(session, retry))
+    await delay(OFFER_EVERY_MS, null, { ref: false })
+  }
 }
 
-function statusChanged(session, { status }) {
+function statusChanged(session, { status }, root) {
+  const waited = session.retry
   session.retry = status.type === 'retry' ? status : undefined
-  if (!session.retry) return
-  if (isAside(session.info)) session.instance.asides.retrying(session.id, status)
-  else offerRetry(session).catch(() => {})
+  if (session.isAside) return session.retry && session.instance.asides.retrying(session.id, status)
+  if (!root.turn) return
+  if (session.retry) {
+    root.record('retrying', { due: Math.round(status.next), error: errorBehind(session, status) })
+    offerRetry(session, root).catch(() => {})
+  } else if (waited && status.type === 'busy') root.record('retrying')
 }
 
 /** Of a session that the person sees. */
@@ -26,7 +36,7 @@ const OWN = {
   'session.status': (session, { status }) => ({ idle: becameIdle, busy: becameBusy })[status.type]?.(session),
   'session.compacted': compacted,
   'session.updated': (session) => session.journal.entries.length && session.recordTitle(),
-  'todo.updated': (session, { todos }) => session.record('todos', { todos }),
+  'todo.updated': (session, { todos }) => session.record('todos', { replyId: session.replying }, { todos }),
   'message.removed': (session, { messageID }) => removed(session, messageID),
   'message.part.removed': (session, { messageID }) => removed(session, messageID),
 }

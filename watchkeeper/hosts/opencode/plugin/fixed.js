@@ -1,4 +1,4 @@
-// An estimate of what a fresh session would carry too: the system prompt, and opencode's own and its plugins' tools.
+// An estimate of what a fresh session would carry too: the system prompt, and the tools.
 import { tokensIn } from './messages.js'
 
 /** The calls that title or compact a session have shorter ones. */
@@ -6,7 +6,15 @@ export function noteSystem(session, system) {
   session.systemTokens = Math.max(session.systemTokens, tokensIn(system))
 }
 
-/** opencode builds the system prompt after the gate, so a session's first step has only the tools. */
+/** From a request, once for each turn, since a history can be long. Only there are the tools of MCP servers listed. */
+export function noteTools(session, body) {
+  const { turn } = session
+  if (!turn || turn.measured) return
+  const { tools, toolConfig } = JSON.parse(body)
+  if ((turn.measured = Boolean(tools ?? toolConfig))) session.toolTokens = tokensIn([JSON.stringify(tools ?? toolConfig)])
+}
+
+/** opencode builds the request after the gate, so a session's first step has only opencode's and its plugins' tools. */
 export async function fixedTokens(session, { providerID, modelID }) {
   const { api, link } = session.instance
   if (!link.endpoint) return 0

@@ -7,6 +7,8 @@ import { beginTurn, cut, finishStep } from './turns.js'
 
 const LONGEST_TEXT = 100_000
 const BROKE_OFF = { name: 'APIError', data: { message: "The provider's stream ended before the reply did." } }
+const HANDED_OVER =
+  'watchkeeper takes this failure over. `watchkeeper status` says what follows, and `watchkeeper stop SESSION` calls it off.'
 const KEPT = 'This session was handed off. Your message is kept, and goes to its successor when watchkeeper runs again.'
 
 const callOf = ({ tool, state }) => ({
@@ -51,7 +53,7 @@ export class Gate {
     if (!fresh.length && last?.info.finish === 'stop' && turn.passed.has(last.info.id) && !partsOf(last, 'tool').length)
       return cut(session, 'nothing-left')
     if (turn.passed.has(last?.info.id) && brokeOff(last) && (await this.ask('retrying', session, { brokeOff: true })))
-      return cut(session, 'retry', BROKE_OFF)
+      return this.handOver(session, BROKE_OFF)
     if (await this.#holds(session, turn, question)) return
     await session.inOrder(() => {
       if (session.turn !== turn) return
@@ -73,6 +75,14 @@ export class Gate {
       if (await this.#holds(session, turn, question)) return
     }
     await session.inOrder(() => this.#passed(session, messages, session.journal.last('pass')?.message))
+  }
+
+  /** Ends the turn as failed, for the rules to judge. The TUI would show nothing of why it ended. */
+  async handOver(session, error) {
+    const { turn } = session
+    const text = `${error.data.message}\n${HANDED_OVER.replace('SESSION', session.id.slice(-8))}`
+    if (turn) await session.inOrder(() => say(session, `retry-${turn.number}`, text)).catch(() => {})
+    if (turn && session.turn === turn) await cut(session, 'retry', error)
   }
 
   async beforeTool(session) {

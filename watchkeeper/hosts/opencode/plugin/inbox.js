@@ -49,7 +49,7 @@ async function partsFor({ text, attachments = [] }, session, model) {
   for (const { digest, name, image_type: mime } of attachments) {
     const path = join(home, 'attachments', digest)
     const [bytes, metadata] = [await readFile(path), { attached: `${name}, kept at ${path}` }]
-    if (mime && !(await catalog.find(model))?.seesImages) throw failure('blind', `${model} cannot see images.`)
+    if (mime && (await catalog.find(model))?.seesImages === false) throw failure('blind', `${model} cannot see images.`)
     if (mime) parts.push({ type: 'file', mime, filename: name, url: `data:${mime};base64,${bytes.toString('base64')}` })
     parts.push({ type: 'text', text: `[Attached: ${metadata.attached}]`, synthetic: true, metadata })
   }

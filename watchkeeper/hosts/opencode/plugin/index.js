@@ -1,23 +1,27 @@
 // Joins opencode to its watchkeeper supervisor. It holds no policy, and no fault of its own may reach a turn.
-import { isAside } from './aside.js'
-import { offerRetry, onEvent } from './events.js'
+import { setTimeout as delay } from 'node:timers/promises'
+import { PATIENCE_MS } from '../../plugin/patience.js'
+import { modelName } from './api.js'
+import { onEvent } from './events.js'
 import { noteSystem } from './fixed.js'
-import { Instance, servedHome } from './instance.js'
+import { Instance } from './instance.js'
 import { keepSwitch } from './models.js'
 import { opsOf } from './ops.js'
-import { ignoreRefusals, noteRefusals } from './refusals.js'
+import { isOneOff, servedHome } from './process.js'
+import { ignoreCalls, watchCalls } from './provider.js'
 import { closeCutTurn, quit, spoke } from './turns.js'
 
 // Raise it, here and in instance.py, whenever one side could not work with the other as it was.
-const PROTOCOL = 2
+const PROTOCOL = 3
 
 // An opencode that the supervisor starts may have the plugin installed as well. Both then get the same client.
 const JOINED = Symbol.for('watchkeeper.joined')
 
-function hooksOf(instance) {
+function hooksOf(instance, dialled) {
   const { gate, asides } = instance
   const loaded = async (id) => {
     const session = instance.session(id)
+    await dialled()
     await session.root()
     return session
   }
@@ -40,7 +44,7 @@ function hooksOf(instance) {
     async 'experimental.chat.messages.transform'(_, { messages }) {
       if (!messages.length) return
       const session = await loaded(messages[0].info.sessionID)
-      if (isAside(session.info)) await asides.beforeStep(session, messages)
+      if (session.isAside) await asides.beforeStep(session, messages)
       else if (!session.compacting) await gate.beforeStep(session, messages)
     },
 
@@ -48,11 +52,13 @@ function hooksOf(instance) {
 
     async 'experimental.session.compacting'({ sessionID }) {
       const session = await loaded(sessionID)
-      await (isAside(session.info) ? asides.beforeStep(session) : gate.beforeCompaction(session))
+      await (session.isAside ? asides.beforeStep(session) : gate.beforeCompaction(session))
     },
 
     'chat.params'(input, params) {
-      if (input.agent === 'compaction') instance.session(input.sessionID).compacting = false
+      const [session, isTitle] = [instance.session(input.sessionID), input.agent === 'title']
+      session[isTitle ? 'titleCall' : 'call'] = { isTitle, model: modelName(input.model), price: input.model.cost }
+      if (input.agent === 'compaction') session.compacting = false
       asides.setParams(input, params)
     },
 
@@ -72,21 +78,20 @@ async function connect(instance, input) {
   const { api, link, patience, asides, checks, directory } = instance
   // The keys must be known before anything is sent.
   const [{ version }] = await Promise.all([api.get('/global/health'), instance.catalog.read()])
-  link.open({
-    hello: () => ({ pid: process.pid, version, directory, protocol: PROTOCOL, loginUrl: loginUrl(input) }),
+  const dialled = link.open({
+    hello: () => ({ pid: process.pid, version, directory, oneOff: isOneOff, protocol: PROTOCOL, loginUrl: loginUrl(input) }),
     ops: opsOf(instance),
     onUp() {
-      noteRefusals(instance)
+      watchCalls(instance)
       patience.reportMissed()
-      for (const session of instance.sessions) offerRetry(session).catch(() => {})
     },
     onDown() {
-      ignoreRefusals(instance)
+      ignoreCalls(instance)
       asides.abortAll()
       checks.abortAll()
     },
   })
-  await asides.sweep()
+  await Promise.race([dialled, delay(PATIENCE_MS, null, { ref: false })])
 }
 
 export function join(input, home) {
@@ -105,20 +110,23 @@ export function join(input, home) {
       complain(error)
     }
   }
-  const hooks = Object.fromEntries(Object.entries(hooksOf(instance)).map(([name, hook]) => [name, harmless(hook)]))
+  let first
+  // Work waits for this, or a turn that begins with the process would be ahead of the supervisor.
+  const dialled = () => (first ??= connect(instance, input).catch(complain))
+  const hooks = Object.fromEntries(Object.entries(hooksOf(instance, dialled)).map(([name, hook]) => [name, harmless(hook)]))
   // Not awaited: opencode answers no call until its plugins have loaded.
-  connect(instance, input).catch(complain)
+  if (!isOneOff) dialled().then(() => instance.asides.sweep()).catch(complain)
   return {
     ...hooks,
     async 'tool.execute.before'(call) {
-      const { info } = instance.session(call.sessionID)
-      if (info && isAside(info)) throw new Error('No tool runs while a brief is written.')
+      if (instance.session(call.sessionID).isAside) throw new Error('No tool runs while a brief is written.')
       await hooks['tool.execute.before'](call)
     },
     async dispose() {
       instance.quitting = true
       if (!instance.served) await harmless(() => instance.sessions.forEach(quit))()
-      ignoreRefusals(instance)
+      ignoreCalls(instance)
+      instance.choices.close()
       instance.link.close()
     },
   }

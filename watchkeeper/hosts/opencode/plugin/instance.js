@@ -5,15 +5,14 @@ import { Patience } from '../../plugin/patience.js'
 import { apiOf } from './api.js'
 import { Asides } from './aside.js'
 import { Checks } from './checks.js'
+import { Choices } from './choices.js'
 import { Gate } from './gate.js'
 import { Catalog } from './models.js'
+import { servedHome } from './process.js'
 import { Requests } from './requests.js'
 import { Session } from './session.js'
 
 const SESSIONS_LISTED = 1000
-
-/** The home whose supervisor started this opencode, if one did. An agent's commands inherit the variable. */
-export const servedHome = process.argv.includes('serve') ? process.env.WATCHKEEPER_SERVES : undefined
 
 export class Instance {
   served = Boolean(servedHome)
@@ -36,11 +35,18 @@ export class Instance {
     this.requests = new Requests(this)
     this.asides = new Asides(this)
     this.checks = new Checks()
+    this.choices = new Choices()
   }
 
   session(id) {
     if (!this.#sessions.has(id)) this.#sessions.set(id, new Session(this, id))
     return this.#sessions.get(id)
+  }
+
+  /** The session, if this instance has called a model for it. */
+  calling(id) {
+    const session = this.#sessions.get(id)
+    return (session?.call || session?.titleCall) && session
   }
 
   get sessions() {

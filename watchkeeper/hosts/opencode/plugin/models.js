@@ -60,10 +60,12 @@ export async function selectModel(session, { model, expected }) {
   return model
 }
 
-/** Keeps our switch in a person's message, unless they have chosen a model since. */
+/** Keeps our switch in a person's message, unless they have chosen a model since, or nobody is there to end it. */
 export function keepSwitch(session, message) {
+  const { choices, link } = session.instance
   const switched = session.journal.last('switched', 'chosen')
   if (switched?.type !== 'switched') return
-  if (modelName(message.model) !== switched.persons) session.record('chosen')
+  const isResent = modelName(message.model) === switched.persons && choices.latest < switched.time
+  if (!isResent || !link.endpoint) session.record('chosen')
   else if (switched.model !== switched.persons) message.model = { ...modelRef(switched.model), variant: switched.variant }
 }

@@ -3,7 +3,7 @@ import { failure } from './api.js'
 import { compact, dropImages } from './history.js'
 import { say, setInbox } from './inbox.js'
 import { changedSince } from './journal.js'
-import { partsOf, waitingIn } from './messages.js'
+import { partsOf } from './messages.js'
 import { selectModel } from './models.js'
 import { createSuccessor } from './successor.js'
 import { withTexts } from './texts.js'
@@ -88,7 +88,6 @@ const AT_ONCE = {
     return {
       directory,
       messages: JSON.parse(JSON.stringify(messages, withoutBytes)),
-      waiting: waitingIn(messages).map(({ info }) => info.id),
       entries: session.journal.entries.filter(({ type }) => ['start', 'end', 'retired'].includes(type)),
     }
   },

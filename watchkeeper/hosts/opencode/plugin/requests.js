@@ -12,12 +12,13 @@ export class Requests {
 
   opened(root, asked) {
     this.#open.set(asked.id, { root, asked })
-    root.record('asked', { asked })
+    const { id, permission, sessionID, tool } = asked
+    root.record('asked', { id, permission, sessionID, tool }, { asked })
   }
 
-  closed(key, result) {
+  closed(key, { reply, answers }) {
     const { root, relayed } = this.#open.get(key) ?? {}
-    if (this.#open.delete(key)) root.record('settled', { id: key, relayed, ...result })
+    if (this.#open.delete(key)) root.record('settled', { id: key, relayed, reply, answered: answers && true }, { answers })
   }
 
   of(root) {

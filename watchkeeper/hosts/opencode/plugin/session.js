@@ -2,7 +2,7 @@
 import { failure, modelName, newId } from './api.js'
 import { Journal } from './journal.js'
 import { isUser } from './messages.js'
-import { promptIn } from './texts.js'
+import { promptIn, withoutWords } from './texts.js'
 
 const RECENT = 3
 
@@ -16,8 +16,14 @@ export class Session {
   busy = false
   compacting = false
   systemTokens = 0
+  /** The model and price of its latest call, and of the one that is to name it. */
+  call
+  titleCall
+  /** By entry. Not every error is in opencode's database, and the journal has none's words. */
+  errors = new Map()
   /** Ids of the messages that we have taken out. A step may have loaded them just before. */
   withdrawn = new Set()
+  #title
   #queue = Promise.resolve()
 
   constructor(instance, id) {
@@ -37,27 +43,33 @@ export class Session {
     return (this.info = info)
   }
 
+  get isAside() {
+    return Boolean(this.info?.metadata?.watchkeeper?.aside)
+  }
+
   /** The session that the person sees: this one, or the one whose subagent it is. */
   async root() {
     const { parentID } = this.info ?? (await this.load())
     return parentID ? this.instance.session(parentID).root() : this
   }
 
-  /** `texts` go to the supervisor alone. */
-  record(type, data, texts) {
+  /** `texts` go to the supervisor alone, and so do the words of an error. */
+  record(type, { error, ...data } = {}, texts = {}) {
     const { link, touched, directory } = this.instance
     this.journal.begin(directory)
-    const entry = this.journal.append({ type, time: Date.now(), ...data }, Boolean(link.endpoint))
+    const entry = this.journal.append({ type, time: Date.now(), ...data, error: error && withoutWords(error) }, Boolean(link.endpoint))
+    if (error) this.errors.set(entry.seq, { error })
     touched.add(this.id)
-    link.tell('entry', { session: this.id, entry: { ...entry, ...texts } })
+    link.tell('entry', { session: this.id, entry: { ...entry, error, ...texts } })
   }
 
   /** The session goes by the person's first message until a model has named it. */
   recordTitle(message) {
-    const [known, { title }] = [this.journal.last('title'), this.info]
+    const { title } = this.info
     const first = !this.journal.all('title').some(({ promptId }) => promptId) && message && promptIn(message)
-    if (first) this.record('title', { title, promptId: message.info.id }, { prompt: first })
-    else if (known?.title !== title) this.record('title', { title })
+    if (first) this.record('title', { promptId: message.info.id }, { title, prompt: first })
+    else if (this.#title !== title) this.record('title', {}, { title })
+    this.#title = title
   }
 
   /** Does the work once for each id, and gives the first result again. */

@@ -1,10 +1,11 @@
 // Writes a session's turns and steps into its journal, from opencode's events. Call these in the session's order.
 import { modelName } from './api.js'
 import { brokeOff, isAssistant, isCompaction, isStep, isUser, partsOf, shown, usedBy } from './messages.js'
+import { isOneOff } from './process.js'
 import { answerIn } from './texts.js'
 
 const ABORTED = 'MessageAbortedError'
-const usageOf = ({ tokens, cost, ...info }) => ({ model: modelName(info), tokens, cost })
+const usageOf = ({ id, tokens, cost, ...info }) => ({ id, model: modelName(info), tokens, cost })
 const wasCut = ({ state }) => ['pending', 'running'].includes(state.status) || state.metadata?.interrupted
 
 export async function beginTurn(session) {
@@ -14,7 +15,7 @@ export async function beginTurn(session) {
   const number = (session.journal.last('start')?.turn ?? 0) + 1
   const [byPerson, unwatched] = [session.expected === 'person', !link.endpoint]
   session.recordTitle()
-  session.record('start', { turn: number, byPerson, unwatched, pid: process.pid, served })
+  session.record('start', { turn: number, byPerson, unwatched, pid: process.pid, served, oneOff: isOneOff })
   session.expected = undefined
   // `passed` has the replies that got past the gate, and `finished` those of them that have been recorded.
   // `parts` has those of the reply under way, from events, since a call to opencode takes several milliseconds.
@@ -42,7 +43,7 @@ export async function replyCompleted(session, info) {
   }
   if (!info.finish || session.counted === info.id) return
   session.counted = info.id
-  const purpose = session.info.metadata?.watchkeeper?.aside ? 'brief' : info.summary ? 'compaction' : 'subagent'
+  const purpose = session.isAside ? 'brief' : info.summary ? 'compaction' : 'subagent'
   root.record('spent', { purpose, ...usageOf(info) })
 }
 
@@ -73,6 +74,7 @@ async function endTurn(session) {
   if (session.turn !== turn) return
   recordEnd(session, {
     error: turn.error ?? last?.info.error ?? (summary?.summary ? summary.error : undefined) ?? error,
+    replyId: summary?.id,
     finish: last?.info.finish,
     calledTools: partsOf(last, 'tool').length > 0,
     openTools: partsOf(last, 'tool').filter(wasCut).map(({ tool }) => tool),
@@ -92,8 +94,9 @@ function recordEnd(session, how) {
 /** The person closes their opencode, which answers no more calls. That stops whatever work has more to do. */
 export function quit(session) {
   const { turn, journal } = session
-  if (turn) recordEnd(session, { error: turn.error ?? turn.reply?.error, finish: turn.reply?.finish })
-  if (session.brokenAt && session.brokenAt === journal.last('start', 'end', 'stop', 'retired')?.seq) session.record('stop')
+  if (turn) recordEnd(session, { error: turn.error ?? turn.reply?.error, replyId: turn.reply?.id, finish: turn.reply?.finish })
+  const wasBroken = session.brokenAt && session.brokenAt === journal.last('start', 'end', 'stop', 'retired')?.seq
+  if (wasBroken || session.instance.checks.runsIn(session)) session.record('stop')
 }
 
 /** Ends the turn that the journal shows as open, when the opencode that ran it has gone. */
@@ -106,7 +109,8 @@ export async function closeCutTurn(session) {
   if (!session.busy) await dropUnbegun(session, messages, (id) => id === passed)
   const last = messages.find(({ info }) => info.id === passed && info.time.created >= start.time - 1000)
   const openTools = partsOf(last, 'tool').filter(wasCut).map(({ tool }) => tool)
-  session.record('end', { turn: start.turn, by: 'death', openTools })
+  // Ctrl-C is how a person stops an `opencode run`, and it leaves no more trace than a kill.
+  session.record('end', { turn: start.turn, by: start.oneOff ? undefined : 'death', openTools })
 }
 
 export async function becameBusy(session) {
