@@ -15,6 +15,7 @@ FOLDS = Folds()
 _REMEMBERED = 40  # steps, so a cycle of up to half as many is seen
 _TIMES_BEFORE = 2  # doing something twice is ordinary, as when files are read again after a handoff
 _NEW_STEPS_TO_RECOVER = 10
+_SUBAGENTS_FOLLOWED = 16
 
 
 def found(state: State) -> d.Redirected | None:
@@ -38,6 +39,14 @@ def stop(state: State) -> d.Stopped | None:
     return None
 
 
+def subagent_stop(state: State, subagent: str) -> d.Stopped | None:
+    """Only its parent speaks to a subagent, so it gets no redirect, and as many steps as one that had it."""
+    loop, brake = state.chain.subagent_loops.get(subagent, Loop()), state.policy.brake
+    if brake.enabled and loop.repeats >= 2 * brake.repeats:
+        return d.Stopped(reason="loop", used=loop.repeats, limit=2 * brake.repeats)
+    return None
+
+
 def may_be_waiting(state: State) -> bool:
     """A loop beside a job or a subagent that will wake the model. Until then there is no need to call the model."""
     work = state.chain.work
@@ -56,6 +65,20 @@ def _in_loop(state: State, **changes: object) -> State:
     return in_chain(state, loop=replace(state.chain.loop, **changes))
 
 
+def _after_step(loop: Loop, digest: int | None, *, waited: bool) -> Loop:
+    if waited:
+        return replace(loop, repeats=0)
+    if digest is None:
+        return loop
+    times = loop.recent.count(digest)
+    return replace(
+        loop,
+        recent=(*loop.recent[1 - _REMEMBERED :], digest),
+        repeats=loop.repeats + 1 if times >= _TIMES_BEFORE else 0,
+        probation=loop.probation if times else max(0, loop.probation - 1),
+    )
+
+
 @FOLDS.on(i.StepAsked)
 def _step_asked(state: State, asked: i.StepAsked) -> State:
     loop, stuck_on, digest = state.chain.loop, state.chain.work.stuck_on, asked.digest
@@ -63,22 +86,23 @@ def _step_asked(state: State, asked: i.StepAsked) -> State:
         loop = Loop()
     if stuck_on and (asked.waited or digest not in (None, *stuck_on)):
         state = in_work(state, stuck_on=())
-    recent, repeats, probation = loop.recent, loop.repeats, loop.probation
-    if asked.waited:
-        repeats = 0
-    elif digest is not None:
-        times = recent.count(digest)
-        repeats = repeats + 1 if times >= _TIMES_BEFORE else 0
-        probation = probation if times else max(0, probation - 1)
-        recent = (*recent[1 - _REMEMBERED :], digest)
-    loop = Loop(
-        recent=recent,
-        repeats=repeats,
+    loop = replace(
+        _after_step(loop, digest, waited=asked.waited),
         idle_rounds=loop.idle_rounds + 1 if asked.after_idle_round else 0,
         background=asked.background,
-        probation=probation,
+        set_aside=False,
     )
     return replace(state, chain=replace(state.chain, loop=loop))
+
+
+@FOLDS.on(i.SubagentAsked)
+def _subagent_asked(state: State, asked: i.SubagentAsked) -> State:
+    """Each of its turns is a new task."""
+    loops = dict(state.chain.subagent_loops)
+    loop = loops.pop(asked.subagent, Loop())
+    if asked.digest is not None:
+        loops[asked.subagent] = _after_step(loop, asked.digest, waited=asked.waited)
+    return in_chain(state, subagent_loops=dict(list(loops.items())[-_SUBAGENTS_FOLLOWED:]))
 
 
 @FOLDS.on(d.Redirected)

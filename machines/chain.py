@@ -81,6 +81,7 @@ class Chain(Value):
     waits: dict[Model, StatedWait] = {}  # noqa: RUF012  if that was the model's last word; "" if it had no name yet
     attempts: dict[str, int] = {}  # noqa: RUF012  by rule, since the last successful step
     loop: Loop = Loop()
+    subagent_loops: dict[str, Loop] = {}  # noqa: RUF012  of those that took a step last
     # Since a person last spoke or resumed:
     resumes: int = 0
     handoffs: int = 0

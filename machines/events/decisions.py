@@ -289,7 +289,7 @@ class Stopped(Decision, tag="session.stopped", kw_only=True):
 
 
 class SubagentHeld(Decision, tag="subagent.held", kw_only=True):
-    """Its step does not run, which ends its turn. The session hears of that, and is stopped at its own next step."""
+    """Its step does not run, which ends its turn. The session hears of that. A budget stops it at its next step."""
 
     why: Stopped
 

@@ -130,6 +130,9 @@ class SubagentAsked(Observation, tag="subagent.asked", kw_only=True):
     model: Model | None = None
     unlisted: bool = False
     day: Day | None = None
+    subagent: str = ""
+    digest: int | None = None  # as of the session's own steps; none at the start of its turn
+    waited: bool = False  # as for those, or work runs that it may be waiting for
 
 
 class Spent(Observation, tag="call.counted", kw_only=True):

@@ -2,6 +2,7 @@
 
 from msgspec.structs import asdict, replace
 
+from machines import brake
 from machines.events.decisions import Stopped
 from machines.policy.handoff_point import is_due_for_handoff, limit_of
 from machines.policy.settings import Budget
@@ -62,6 +63,10 @@ def reached_at_step(state: State) -> Stopped | None:
     if (state.handoff is None or state.handoff.by == "limit") and is_due_for_handoff(state):
         return spent_budget(state) or began_too_full(state) or too_many_handoffs(state)
     return spent_budget(state)
+
+
+def reached_by_subagent(state: State, subagent: str) -> Stopped | None:
+    return spent_budget(state) or brake.subagent_stop(state, subagent)
 
 
 def overdue(state: State, now: int) -> Stopped | None:

@@ -215,6 +215,10 @@ def stop_binds(step: Step) -> object:
     return reason != "bug" and (reason not in ("unwatched", "send-failed") or budget_spent(step))
 
 
+def subagent_at_limit(step: Step) -> bool:
+    return limits.reached_by_subagent(step.state, step.input(i.SubagentAsked).subagent) is not None
+
+
 def awaited(step: Step) -> bool:
     """The outcome is of the handoff's latest effect, and not of one that was given up."""
     return step.data(states.Briefing).effect == step.answers

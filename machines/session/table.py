@@ -79,7 +79,7 @@ TABLE = [
     Row(["pressured"], [GATE], [g.due_for_handoff, g.compacts_first], None, [handoff.allow_compaction]),
     Row(["pressured"], [GATE], [g.due_for_handoff], None, [handoff.request("limit"), turns.hold("handoff")]),
     Row(IN_TURN, [GATE], [g.loops], None, [turns.hold("loop")]),
-    Row(NOT_RETIRED, [i.SubagentAsked], [g.budget_spent], None, [stopping.hold_subagent]),
+    Row(NOT_RETIRED, [i.SubagentAsked], [g.subagent_at_limit], None, [stopping.hold_subagent]),
 
     # A step that ran without our leave shows that the session is at work, whatever we had in mind
     Row(["briefing"], [i.StepFinished], [], "running", [turns.note_missed_hold, handoff.call_off("step-ran")]),

@@ -3,8 +3,8 @@
 import pytest
 
 from eventstore.recording import read_recording
-from machines.events.decisions import Notified, Redirected
-from machines.events.inputs import Inherited, StepAsked
+from machines.events.decisions import Notified, Redirected, SubagentHeld
+from machines.events.inputs import Inherited, StepAsked, SubagentAsked
 from tests.e2e.product import QUICK
 from tests.e2e.scenes import FULL, begin, held, job, last_request, summary
 from tests.lab import until
@@ -78,6 +78,30 @@ def test_a_cycle_is_followed_through_a_handoff(product):
     policy = product.lab.root / "lenient.toml"
     policy.write_text(QUICK)
     assert "Holding step 7" in product.cli("replay", recording, "--policy", policy, check=False).stdout
+
+
+def delegates(prompt):
+    return Reply(tools=[ToolCall("subagent", {"description": "help", "prompt": prompt})])
+
+
+def test_a_subagent_that_loops_is_ended_and_one_that_waits_for_a_job_is_not(product):
+    product.configure(SHORT)
+    start, flag = job(product)
+    product.model.script(bash(FAILING), marker="the-looper", repeat=True)
+    polls = [bash("echo not yet")] * 7
+    product.model.script(start, *polls, bash(f"touch {flag}"), *[Reply("Built.")] * 2, marker="the-waiter")
+    session = begin(product, delegates("the-looper"), delegates("the-waiter"), *[Reply("Done.")] * 4)
+    until(lambda: len(product.model.requests(marker="the-waiter")) >= 10, "the wait to end")
+    assert product.api("GET", f"/api/sessions/{session}/wait").json()["outcome"] == "finished"
+    assert [each.why.reason for each in product.events(session, SubagentHeld)] == ["loop"]
+    assert len(product.model.requests(marker="the-looper")) == 6
+    assert "A subagent was stopped: 4 steps in a row" in " ".join(product.cli("log", session).stdout.split())
+
+    recording = product.lab.root / "subagents.jsonl"
+    product.cli("export", session, "--redact", "-o", recording)
+    product.cli("replay", recording, "--check")
+    exported = {record.event.digest for record in read_recording(recording).records(kinds=[SubagentAsked])}
+    assert {None} < exported <= {None, *range(10)}
 
 
 def test_an_idle_goal_is_stopped_and_resume_arms_it_again(product):

@@ -33,6 +33,7 @@ KEPT = {
     *("jobs", "servers", "subagents", "awaited_jobs", "unreported_jobs", "lost_jobs", "lost_subagents", "process"),
     *("model", "to", "switch_to", "original", "tried", "unfit", "provider", "fallback_models"),  # models
     *("tools", "open_tools", "preset", "image_type", "code", "codes", "host"),  # the host's and the provider's names
+    *("SubagentAsked.subagent", "subagent_loops"),
     "Day.date",
     "sandbox",
     *("rule", "name", "version", "threshold_source"),  # the policy's names

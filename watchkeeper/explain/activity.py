@@ -372,7 +372,7 @@ _ACTIVITY: dict[type[Event], Callable[[Any, Say], str]] = {
     d.TurnLost: _turn_lost,
     d.Redirected: lambda e, t: t("Telling the model to change course, because {0}.", loop_text(e, t)),
     d.Stopped: lambda e, t: t("Stopped, because {0}.", stop_text(e, t)),
-    d.SubagentHeld: lambda e, t: t("A subagent was stopped, because of its chain: {0}.", stop_text(e.why, t)),
+    d.SubagentHeld: lambda e, t: t("A subagent was stopped: {0}.", stop_text(e.why, t)),
     d.NoteMoved: lambda e, t: _ending(
         t, t("Note {0} is {1}", short_message(e.note), t(e.status)), reason_text(e.reason, t)
     ),

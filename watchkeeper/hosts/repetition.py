@@ -4,18 +4,20 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from hashlib import blake2s
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 from msgspec.structs import replace
 
-from machines.events.inputs import StepAsked
+from machines.events.inputs import StepAsked, SubagentAsked
 from watchkeeper.timeless import without_times
 
 # Too few bits to stand for any text. Two steps that share a digest by chance are far from a run of repeats.
 _DIGEST_BYTES = 2
 _BLOCKED_MS = 10_000
 _SLEEPS = re.compile(r"sleep(?:\(| +[-\d.$\\'])|setTimeout\(", re.IGNORECASE)
+
+Question = TypeVar("Question", StepAsked, SubagentAsked)
 
 
 class Returned(NamedTuple):
@@ -36,10 +38,10 @@ def returned(
     return Returned(digest, waits or sleeps or (not failed and took_ms >= _BLOCKED_MS))
 
 
-def with_calls(question: StepAsked, calls: Sequence[Returned]) -> StepAsked:
+def with_calls(question: Question, calls: Sequence[Returned]) -> Question:
     """`calls` are those of the step before."""
     digest = blake2s(b"".join(sorted(call.digest for call in calls)), digest_size=_DIGEST_BYTES).digest()
-    waited = any(call.waited for call in calls)
+    waited = question.waited or any(call.waited for call in calls)
     return replace(question, digest=int.from_bytes(digest, "big") if calls else None, waited=waited)
 
 

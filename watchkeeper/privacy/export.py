@@ -10,7 +10,7 @@ from eventstore.errors import StorageError
 from eventstore.reader import Record
 from eventstore.recording import Recording, Source, recording_lines
 from machines.chain import Loop
-from machines.events.inputs import SessionSeen, StepAsked, TurnEnded, TurnFailed
+from machines.events.inputs import SessionSeen, StepAsked, SubagentAsked, TurnEnded, TurnFailed
 from machines.work import Work
 from watchkeeper.privacy.masking import Known
 from watchkeeper.privacy.scrubbing import LEFT_OUT, Scrubber
@@ -51,7 +51,7 @@ class _ExportScrubber(Scrubber):
 
     def _beyond_types(self, value: Struct) -> dict[str, Any]:
         match value:
-            case StepAsked(digest=int(digest)):
+            case StepAsked(digest=int(digest)) | SubagentAsked(digest=int(digest)):
                 return {"digest": self._number(digest)}
             case Loop(recent=recent):
                 return {"recent": tuple(map(self._number, recent))}

@@ -36,7 +36,7 @@ def stop_by(limit: Callable[[State], d.Stopped | None]) -> Action:
 
 
 def hold_subagent(step: Step) -> None:
-    why = limits.spent_budget(step.state)
+    why = limits.reached_by_subagent(step.state, step.input(i.SubagentAsked).subagent)
     assert why
     step.emit(d.SubagentHeld(why=why))
 

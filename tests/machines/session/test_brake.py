@@ -56,6 +56,21 @@ def test_waits_are_no_loop():
     assert steps_until_held(running(), cycle([1]), waited=True) is None
 
 
+def subagent_steps_until_held(story, steps):
+    for number, (name, digest) in enumerate(islice(steps, 200), 1):
+        if any(isinstance(each, d.SubagentHeld) for each in story.tell(i.SubagentAsked, subagent=name, digest=digest)):
+            return number
+    return None
+
+
+def test_each_turn_of_each_subagent_has_its_own_count():
+    story = running()
+    assert subagent_steps_until_held(story, cycle([("a", 1), ("b", 1)])) == 2 * 18 - 1
+    assert subagent_steps_until_held(story, cycle([("a", None), ("a", 1)])) is None
+    assert subagent_steps_until_held(story, ((str(name), 1) for name in range(200))) is None
+    assert (story.state.phase, len(story.state.chain.subagent_loops)) == ("running", 16)
+
+
 def test_the_brake_can_be_turned_off():
     story = running(replace(policy(), brake=Brake(enabled=False)))
     assert steps_until_held(story, cycle([1]), after_idle_round=True) is None

@@ -1,6 +1,7 @@
 """What the brake is told of a session's tool calls and goal rounds: a digest and two signals, and no text."""
 
 import re
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -26,7 +27,7 @@ class Repetition:
 
     def __init__(self) -> None:
         self._calls: dict[str, _Call] = {}
-        self._results: list[Returned] = []  # of the latest step
+        self.results: list[Returned] = []  # of the latest step
         self._next_round: int | None = None  # of a goal, if a turn that began now would be for one
         self._idle = False  # the latest turn is a goal's round, and has called no tool
         self._after_idle_round = False
@@ -53,16 +54,23 @@ class Repetition:
 
     def added_to(self, question: StepAsked) -> StepAsked:
         """Each step and each round is told of once."""
-        question = replace(with_calls(question, self._results), after_idle_round=self._after_idle_round)
+        question = replace(with_calls(question, self.results), after_idle_round=self._after_idle_round)
         self._forget_step()
         return question
 
     def _forget_step(self) -> None:
-        self._calls, self._results, self._after_idle_round = {}, [], False
+        self._calls, self.results, self._after_idle_round = {}, [], False
 
     def _returned(self, call: _Call, result: Json, at: int) -> None:
         output = "\n".join(block.get("text") or str(block) for block in result["message"]["content"])
         failed = bool(result["message"].get("isError")) or exited_badly(output)
         waits = call.name in QUESTION_TOOLS or (call.name in _LOOKS_AT_BACKGROUND and bool(_STILL_RUNS.search(output)))
         kind = {"runs_code": call.name in _RUNS_CODE, "waits": waits}
-        self._results.append(returned(call.name, call.arguments, output, failed=failed, took_ms=at - call.at, **kind))
+        self.results.append(returned(call.name, call.arguments, output, failed=failed, took_ms=at - call.at, **kind))
+
+
+def results_in(events: Iterable[SessionEvent]) -> list[Returned]:
+    repetition = Repetition()
+    for event in events:
+        repetition.feed(event)
+    return repetition.results

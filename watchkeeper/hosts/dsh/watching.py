@@ -16,11 +16,14 @@ from machines.events.inputs import Observation, StepAsked, SubagentAsked, TurnEn
 from watchkeeper.hosts.dsh.catch_up import Past, catch_up, introduce_again
 from watchkeeper.hosts.dsh.events import SessionEvent
 from watchkeeper.hosts.dsh.gauge import Gauge
+from watchkeeper.hosts.dsh.repetition import results_in
 from watchkeeper.hosts.dsh.requests import RequestNews
 from watchkeeper.hosts.dsh.translate import Cursor, Translator, on_the_wire
 from watchkeeper.hosts.dsh.usage import Call, is_unlisted
 from watchkeeper.hosts.link import Frame, Link, Mark, Missed, Wire
+from watchkeeper.hosts.repetition import with_calls
 from watchkeeper.hosts.reporting import Lanes, report_missed
+from watchkeeper.hosts.servers import is_server
 
 log = logging.getLogger(__name__)
 
@@ -49,6 +52,20 @@ class _SubagentStep(Wire, frozen=True):
     session: str  # that pays for it
     time: int
     model: str | None = None
+    subagent: str = ""
+    calls: tuple[SessionEvent, ...] = ()  # of its step before, with their results
+    jobs: tuple[str, ...] = ()  # the commands that still run, its own and the chain's
+    delegates: bool = False
+
+    def question(self) -> SubagentAsked:
+        asked = SubagentAsked(
+            at=self.time,
+            model=self.model,
+            unlisted=is_unlisted(self.model),
+            subagent=self.subagent,
+            waited=self.delegates or not all(map(is_server, self.jobs)),
+        )
+        return with_calls(asked, results_in(self.calls))
 
 
 class _FirstTool(Wire, frozen=True):
@@ -189,7 +206,7 @@ class Watching:
                     translator.gauge = step
                     question = translator.repetition.added_to(_question(step))
                 else:
-                    question = SubagentAsked(at=step.time, model=step.model, unlisted=is_unlisted(step.model))
+                    question = step.question()
                 verdict = await self._watcher.gate(session, question)
                 with suppress(HostUnavailable):
                     await self.link.answer(call_id, _ANSWERS[verdict])

@@ -113,6 +113,7 @@ export class Feed {
   /** By session id, for this connection: the first seq that was pushed, the next batch, and the last sending. */
   #lanes = new Map()
   #quitting = new WeakSet()
+  #lastCalls = new WeakMap()
 
   constructor(dsh, link, retired, unwatched, spending, requests) {
     Object.assign(this, { dsh, link, retired, unwatched, spending, requests })
@@ -139,8 +140,17 @@ export class Feed {
     return ids
   }
 
+  /** The tool calls of a subagent's latest step in this turn, with their results. */
+  lastCalls = (session) => this.#lastCalls.get(session) ?? []
+
+  #noteCall(session, event) {
+    if (['turn/start', 'assistant/message'].includes(event.type)) this.#lastCalls.set(session, [])
+    const kept = ['tool/call', 'tool/result'].includes(event.type) && slim(event)
+    if (kept) this.lastCalls(session).push(kept)
+  }
+
   push(session, event) {
-    if (isSubagent(session)) return
+    if (isSubagent(session)) return this.#noteCall(session, event)
     if (event.type === 'turn/start') this.unwatched.set(session.id, true)
     if (event.type === 'turn/end' && event.data.reason.kind === 'completed') this.unwatched.set(session.id, false)
     if (!this.link.endpoint) return

@@ -1,5 +1,5 @@
 // Asks the supervisor before each step whether to go on, and goes on by itself when no answer comes.
-import { hasWorkRunning } from './background.js'
+import { hasWorkRunning, running } from './background.js'
 import { compactionOf, gauge } from './gauge.js'
 import { isFromPerson, putBack } from './inbox.js'
 import { isQuit, isSubagent, modelName } from './runtime.js'
@@ -47,7 +47,11 @@ export class Gate {
 
   async #holdsSubagent({ agent, signal }) {
     if (!this.patience.asking) return false
-    const question = { session: this.feed.spending.payer(agent.session), time: Date.now() }
+    const session = this.feed.spending.payer(agent.session)
+    const jobs = Object.values(running(this.dsh, agent.id, [session, ...this.retired.predecessors(session)]).commands)
+    const delegates = running(this.dsh, agent.id, []).subagents.length > 0
+    const calls = this.feed.lastCalls(agent.session)
+    const question = { session, time: Date.now(), subagent: agent.id, calls, jobs, delegates }
     if (agent.options.model) question.model = modelName(agent.options)
     return (await this.patience.ask('subagentGate', question, signal)) === true
   }
