@@ -194,7 +194,7 @@ class Committer:
         for letter in actor.mailbox:
             try:
                 steps = actor.steps_of(letter, draft.state, self.in_force)
-                inherited = self._inheritance(steps[-1], drafts) if steps and steps[-1].bequest else []
+                inherited = self._inheritance(steps[-1], drafts) if steps and steps[-1].inheritance else []
             except Exception as error:
                 draft.crash = error
                 return
@@ -209,7 +209,7 @@ class Committer:
         assert step.state.successor
         heir = self.actor(step.state.successor)
         draft = drafts.setdefault(heir, _Draft(heir.state))
-        steps = heir.decide(draft.state, step.bequest, self.in_force)
+        steps = heir.decide(draft.state, step.inheritance, self.in_force)
         draft.state = steps[-1].state
         return steps
 

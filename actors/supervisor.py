@@ -20,6 +20,7 @@ from actors.privacy import ChainSecrets, Privacy
 from actors.session import SessionActor, follows
 from actors.storage_alarm import StorageAlarm
 from actors.timers import Timers
+from actors.titles import title_of
 from actors.watching import BeforeTools, HostWatcher
 from actors.words import Words
 from eventstore.log import Commit, Log, StorageError
@@ -30,7 +31,6 @@ from machines.policy.settings import Policy
 from machines.session.decide import DECIDER_VERSION
 from machines.session.step import Step
 from machines.state import State
-from machines.titles import title_of
 from machines.vocabulary import Reason
 
 logger = logging.getLogger(__name__)

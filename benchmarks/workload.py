@@ -134,7 +134,7 @@ class Chain:
                 step = take_step(self.state, cause)
                 commits.append(Commit(cause, step.decisions, step.state))
                 self.state = step.state
-            if arriving := step.bequest:
+            if arriving := step.inheritance:
                 session = self.state.successor
                 self.state = State(session=session)
         events = [event for commit in commits for event in (commit.cause, *commit.decisions)]

@@ -14,8 +14,8 @@ FOLDS = Folds()
 def waking(state: State) -> Arrival | None:
     """A person's message always starts a turn. A job's result does not in a session that is held back."""
     held_back = state.paused or state.halted or state.stop is not None or state.working
-    waking = (each for each in state.chain.arrivals if not each.quiet and (each.by_person or not held_back))
-    return max(waking, key=lambda each: each.by_person, default=None)
+    found = (each for each in state.chain.arrivals if not each.quiet and (each.by_person or not held_back))
+    return max(found, key=lambda each: each.by_person, default=None)
 
 
 @FOLDS.on(i.Arrived)

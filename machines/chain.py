@@ -101,3 +101,8 @@ class Chain(Value):
         """The host's window may be wrong, or only its default."""
         named = self.named_windows.get(model or "")
         return replace(declared, window=min(named, declared.window or named)) if named else declared
+
+
+def numbered(first_title: str, number: int) -> str:
+    # The number leads, because hosts cut long titles.
+    return f"[{number}] {first_title}".rstrip()

@@ -11,6 +11,10 @@ from machines.vocabulary import Message
 FOLDS = Folds()
 
 
+def is_released(state: State, start: d.StartRequested) -> bool:
+    return state.held is not None and start.task == state.held.task.id
+
+
 @FOLDS.on(d.TaskHeld)
 def _held(state: State, held: d.TaskHeld) -> State:
     return replace(state, held=HeldTask(task=Message(id=held.task, kind="task", text=held.text), after=held.after))
@@ -23,4 +27,4 @@ def _earlier_changed(state: State, changed: i.EarlierChanged) -> State:
 
 @FOLDS.on(d.StartRequested)
 def _released(state: State, start: d.StartRequested) -> State:
-    return replace(state, held=None) if state.held and start.task == state.held.task.id else state
+    return replace(state, held=None) if is_released(state, start) else state

@@ -1,9 +1,7 @@
-"""How full the context is, which model it is on, and what the chain has spent."""
+"""How full the context is, and the tokens and time that the work has taken."""
 
 from msgspec.structs import replace
 
-from machines import pending
-from machines.chain import Fallback
 from machines.events import decisions as d
 from machines.events import inputs as i
 from machines.folding import Folds, in_chain, in_meter
@@ -27,9 +25,7 @@ def _excuse_checked(state: State) -> State:
 
 @FOLDS.on(i.StepAsked)
 def _step_asked(state: State, asked: i.StepAsked) -> State:
-    meter, fallback = state.meter, state.chain.fallback
-    if fallback and asked.model not in (None, fallback.tried[-1]) and not pending.selection(state):
-        state = in_chain(state, fallback=None)  # the person chose another model
+    meter = state.meter
     model = asked.model or meter.model
     meter = replace(
         meter,
@@ -77,8 +73,7 @@ def _window_named(state: State, judged: d.FailureJudged) -> State:
 
 @FOLDS.on(i.Probed)
 def _probed(state: State, probed: i.Probed) -> State:
-    moved_at = probed.at if probed.excused else probed.at - round(probed.quiet_s * 1000)
-    return in_meter(state, worked_ms=_worked(state, moved_at), windows=probed.windows)
+    return in_meter(state, worked_ms=_worked(state, probed.moved_at), windows=probed.windows)
 
 
 @FOLDS.on(i.HostCompacted)
@@ -107,48 +102,3 @@ def _waived(state: State, event: d.HandoffCalledOff | d.Stopped | d.Reopened) ->
 @FOLDS.on(i.AutoHandoffSet)
 def _auto_handoff_set(state: State, set_to: i.AutoHandoffSet) -> State:
     return in_meter(in_chain(state, auto_handoff=set_to.enabled), excuse=None)
-
-
-@FOLDS.on(i.TaskGiven)
-def _budget_given(state: State, task: i.TaskGiven) -> State:
-    return in_chain(state, budget=task.budget) if task.budget else state
-
-
-@FOLDS.on(d.ModelSwitchRequested)
-def _switch_requested(state: State, switch: d.ModelSwitchRequested) -> State:
-    earlier = state.chain.fallback
-    original = earlier.original if earlier else switch.source
-    if original is None or original == switch.to:
-        return in_chain(state, fallback=None)
-    fallback = Fallback(
-        original=original,
-        tried=(*(earlier.tried if earlier else ()), switch.to),
-        return_at=switch.return_at,
-        capacity=earlier.capacity if earlier else state.meter.capacity,
-        at_reset=switch.at_reset,
-    )
-    return in_chain(state, fallback=fallback)
-
-
-@FOLDS.on(d.ModelSwitchUndone)
-def _switch_undone(state: State, undone: d.ModelSwitchUndone) -> State:
-    fallback = state.chain.fallback
-    earlier = replace(fallback, tried=fallback.tried[:-1]) if fallback and fallback.tried[1:] else None
-    return in_meter(in_chain(state, fallback=earlier), windows={**state.meter.windows, undone.to: None})
-
-
-@FOLDS.on(d.ModelReturnRequested)
-def _return_requested(state: State, _: d.ModelReturnRequested) -> State:
-    return in_chain(state, fallback=None)
-
-
-@FOLDS.on(d.ModelReturnPostponed)
-def _return_postponed(state: State, _: d.ModelReturnPostponed) -> State:
-    return in_chain(state, fallback=state.chain.fallback and replace(state.chain.fallback, overdue=True))
-
-
-@FOLDS.on(i.ModelSelected)
-def _model_selected(state: State, selected: i.ModelSelected) -> State:
-    fallback = state.chain.fallback
-    kept = fallback if fallback and selected.model == fallback.tried[-1] else None
-    return in_meter(in_chain(state, fallback=kept), model=selected.model)

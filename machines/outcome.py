@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from msgspec.structs import replace
 
-from machines.effects import Alert, Notice
+from machines import pending
 from machines.events import decisions as d
 from machines.events import inputs as i
 from machines.folding import Folds, in_chain
@@ -102,8 +102,7 @@ def in_work(state: State, **changes: Any) -> State:
 def outdated(state: State, **changes: Any) -> State:
     """What the person was told, or was about to be, no longer holds."""
     if state.chain.work.told:
-        kept = (each for each in state.pending if not isinstance(each, Notice | Alert) or each.about != "outcome")
-        state = replace(state, pending=tuple(kept))
+        state = pending.without_news(state, "outcome")
     return in_work(state, told=False, **changes)
 
 
@@ -199,8 +198,7 @@ def _end_awaited(state: State, event: i.TurnStarted | i.PolicyAdopted) -> State:
     if isinstance(event, i.PolicyAdopted):
         under_way = state.working or state.waits_for_background or state.chain.work.end_to_tell
         return in_work(state, end_to_tell=event.policy.alerts.on_end and under_way)
-    kept = tuple(each for each in state.pending if not (isinstance(each, Alert) and each.about == "end"))
-    return in_work(replace(state, pending=kept), end_to_tell=state.policy.alerts.on_end)
+    return in_work(pending.without_news(state, "end"), end_to_tell=state.policy.alerts.on_end)
 
 
 @FOLDS.on(d.HandedOff)

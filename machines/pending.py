@@ -7,10 +7,11 @@ from machines.events import decisions as d
 from machines.events import inputs as i
 from machines.folding import Folds
 from machines.state import Pending, State
+from machines.vocabulary import News
 
 FOLDS = Folds()
 
-_NEWS_OF = {"stopped": "stop", "waiting": "waiting", "handed-off": "handed-off"}
+_NEWS_OF: dict[str, News] = {"stopped": "stop", "waiting": "waiting", "handed-off": "handed-off"}
 
 
 def alert(state: State, effect: str | None) -> Alert | None:
@@ -20,6 +21,12 @@ def alert(state: State, effect: str | None) -> Alert | None:
 def selection(state: State) -> SelectModel | None:
     """The latest."""
     return next((each for each in reversed(state.pending) if isinstance(each, SelectModel)), None)
+
+
+def without_news(state: State, over: News | None) -> State:
+    """Nobody needs telling about what is over."""
+    kept = tuple(each for each in state.pending if not isinstance(each, Notice | Alert) or each.about != over)
+    return replace(state, pending=kept)
 
 
 def _owing(state: State, *effects: Pending) -> State:
@@ -33,10 +40,7 @@ def _concluded(state: State, outcome: i.Outcome) -> State:
 
 @FOLDS.on(d.Moved)
 def _outdated(state: State, moved: d.Moved) -> State:
-    """Nobody needs telling about what is over."""
-    over = _NEWS_OF.get(moved.source)
-    pending = tuple(each for each in state.pending if not isinstance(each, Notice | Alert) or each.about != over)
-    return replace(state, pending=pending)
+    return without_news(state, _NEWS_OF.get(moved.source))
 
 
 @FOLDS.on(d.Stopped)

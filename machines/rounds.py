@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from machines import outcome
+from machines import held, outcome
 from machines.check import Check
 from machines.events import decisions as d
 from machines.events import inputs as i
@@ -66,7 +66,7 @@ def _set(state: State, wish: i.CheckSet) -> State:
 @FOLDS.on(d.StartRequested)
 def _work_began(state: State, start: d.StartRequested) -> State:
     """What changed while the task was held is not this chain's doing."""
-    return _in_check(state, since=start.at) if state.held and start.task == state.held.task.id else state
+    return _in_check(state, since=start.at) if held.is_released(state, start) else state
 
 
 @FOLDS.on(d.CheckRequested)

@@ -61,3 +61,8 @@ def _budget_renewed(state: State, cause: i.Input) -> State:
             usages, prices = state.chain.spending.by_model.values(), state.policy.prices
             return _in_spending(state, by_model={each.model: each for each in usages if each.usd(prices) is not None})
     return state
+
+
+@FOLDS.on(i.TaskGiven)
+def _budget_given(state: State, task: i.TaskGiven) -> State:
+    return in_chain(state, budget=task.budget) if task.budget else state

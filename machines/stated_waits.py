@@ -39,8 +39,7 @@ def _brief_refused(state: State, failed: i.BriefFailed) -> State:
     briefing = state.current
     if not (isinstance(briefing, Briefing) and briefing.effect == failed.effect and failed.failure.wait_s):
         return state
-    model = briefing.stand_ins[-1] if briefing.stand_ins else state.meter.model
-    return _spoke(state, {model or ""}, failed.at, failed.failure)
+    return _spoke(state, {briefing.stand_in or state.meter.model or ""}, failed.at, failed.failure)
 
 
 @FOLDS.on(i.ModelSelected)

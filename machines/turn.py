@@ -168,8 +168,7 @@ def _probing(turn: Turn, probe: d.ProbeRequested) -> Turn:
 
 
 def _probed(turn: Turn, probed: i.Probed) -> Turn:
-    moved_at = probed.at if probed.excused else probed.at - round(probed.quiet_s * 1000)
-    return replace(turn, at=max(moved_at, turn.at), effect=None)
+    return replace(turn, at=max(probed.moved_at, turn.at), effect=None)
 
 
 def _effect_over(turn: Turn, outcome: i.Outcome) -> Turn:

@@ -85,11 +85,11 @@ class _Checker:
             self.state = step.applied_to(self.state)
             self._note("decision", step, step.decisions, again.decisions)
             return
-        if again.bequest and self.state.successor:
+        if again.inheritance and self.state.successor:
             first = next(self._source.records(self.state.successor, kinds=[Inherited], after=step.id, limit=1), None)
             inherited: list[Event] = [first.event] if first else []
-            if inherited != [again.bequest]:
-                self._note("inheritance", step, inherited, [again.bequest])
+            if inherited != [again.inheritance]:
+                self._note("inheritance", step, inherited, [again.inheritance])
 
     def _note(self, about: Literal["decision", "inheritance"], step: RecordedStep, was: object, now: object) -> None:
         decider = self.state.in_force.decider or self._first_decider()

@@ -91,7 +91,7 @@ class StepAsked(Observation, tag="step.asked", kw_only=True):
     input_limit: int | None = None
     fixed_tokens: int = 0  # the system prompt and the tools, which a fresh session would have too
     model: Model | None = None
-    by_person: bool = False  # a person's message waits for this step
+    by_person: bool = False  # a person's message waits for this step; only for whoever reads the log
     goal_armed: bool = False
     digest: int | None = None  # of the calls of the step before, with their results
     waited: bool = False  # one of them slept, blocked, or looked at work that still runs
@@ -342,6 +342,10 @@ class Probed(Outcome, tag="progress.probed", kw_only=True):
     quiet_s: float  # without a word from the model; the host's own retries are not one
     excused: bool = False  # in a tool or the host's own compaction, or waiting on a person
     windows: Windows = {}  # noqa: RUF012
+
+    @property
+    def moved_at(self) -> int:
+        return self.at if self.excused else self.at - round(self.quiet_s * 1000)
 
 
 class Checked(Outcome, tag="check.finished", kw_only=True):

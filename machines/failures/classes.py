@@ -12,7 +12,6 @@ from machines.failures.provider_codes import OWN_CODES, PROVIDER_CODES
 from machines.failures.signals import (
     BAD_IMAGE,
     BROAD,
-    MALFORMED_HISTORY,
     NAMED_INVALID,
     OUTPUT_CAP,
     QUOTA_EXCEEDED,
@@ -26,16 +25,7 @@ from machines.failures.signals import (
 from machines.failures.waits import LONGEST_WAIT_S, stated_wait
 from machines.vocabulary import Reason, Text
 
-__all__ = [
-    "BAD_IMAGE",
-    "MALFORMED_HISTORY",
-    "Diagnosis",
-    "Failure",
-    "FailureClass",
-    "Meter",
-    "classify",
-    "read_failure",
-]
+__all__ = ["Diagnosis", "Failure", "FailureClass", "RequestSize", "classify", "read_failure"]
 
 KEPT_CHARS = 2_000
 _READ_CHARS = 16_000
@@ -74,7 +64,7 @@ class Failure(msgspec.Struct, frozen=True, omit_defaults=True):
     """What `code` means, if it is the host's own. The host judged by the same status and text, so they count first."""
 
 
-class Meter(msgspec.Struct, frozen=True):
+class RequestSize(msgspec.Struct, frozen=True):
     """What is known of the size of the request that failed, in tokens."""
 
     used_tokens: int | None = None
@@ -117,23 +107,23 @@ def read_failure(
     )
 
 
-def classify(failure: Failure, meter: Meter | None = None) -> Diagnosis:
+def classify(failure: Failure, size: RequestSize | None = None) -> Diagnosis:
     """Judge by what was recorded, never by the text, so a recording without its text is judged the same."""
     diagnosis = next(_diagnoses(failure), Diagnosis("unknown", Reason(code="no-evidence")))
     if diagnosis.failure_class == "rate-limit" and (failure.wait_s or 0) > _CAP_ABOVE_S:
         return Diagnosis("quota", Reason(code="long-limit"))
-    return (meter and _by_meter(failure, diagnosis.failure_class, meter)) or diagnosis
+    return (size and _by_size(failure, diagnosis.failure_class, size)) or diagnosis
 
 
-def _by_meter(failure: Failure, by_words: FailureClass, meter: Meter) -> Diagnosis | None:
+def _by_size(failure: Failure, by_words: FailureClass, size: RequestSize) -> Diagnosis | None:
     """An overflow that the words do not show."""
-    used, cap = meter.used_tokens, meter.output_cap or 0
+    used, cap = size.used_tokens, size.output_cap or 0
     if not used or by_words not in ("invalid-request", "unknown", "server"):
         return None
     if failure.limit_tokens and used > failure.limit_tokens and BAD_IMAGE not in failure.signals:
         return Diagnosis("context", Reason(code="over-named-limit"))
     has_cause = any(found.failure_class == "invalid-request" for found in _by_signal(SPECIFIC + BROAD, failure))
-    window = failure.limit_tokens or meter.window_tokens
+    window = failure.limit_tokens or size.window_tokens
     if not window or has_cause or by_words == "server" or failure.status in (404, 405, 410):
         return None
     if used >= _NEAR * (window - cap if leaves_room(window, output_cap=cap, sent=used) else window):

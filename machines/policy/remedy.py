@@ -3,7 +3,7 @@
 from typing import Literal, NamedTuple
 
 from machines.events.decisions import FailureJudged, Stopped
-from machines.failures.classes import Meter
+from machines.failures.classes import RequestSize
 from machines.policy import fallbacks, limits
 from machines.policy.handoff_point import may_hand_off
 from machines.policy.rules import Circumstances, judge
@@ -51,6 +51,7 @@ def after_compaction_failed(state: State) -> Stopped | None:
 def _circumstances(state: State, incident: Incident) -> Circumstances:
     recovery, meter, streak = state.policy.recovery, state.meter, state.streak
     long_wait = fallbacks.is_long_wait(recovery, incident.failure)
+    size = RequestSize(meter.used_tokens, meter.capacity.window, meter.capacity.output_cap)
     return Circumstances(
         model=meter.model,
         attempts=state.chain.attempts,
@@ -62,5 +63,5 @@ def _circumstances(state: State, incident: Incident) -> Circumstances:
         on_fallback=state.chain.fallback is not None,
         need_not_wait=long_wait and fallbacks.next_fallback(state, incident).to is not None,
         # The meter only suggests an overflow, which is worth one attempt to make room.
-        meter=None if streak.made_room else Meter(meter.used_tokens, meter.capacity.window, meter.capacity.output_cap),
+        size=None if streak.made_room else size,
     )

@@ -6,12 +6,12 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from machines.events.decisions import Delay, FailureJudged, PassedOver
-from machines.failures.classes import Failure, FailureClass, Meter, classify
+from machines.failures.classes import Failure, FailureClass, RequestSize, classify
 from machines.policy.codes import statuses_in
 from machines.policy.settings import Policy, Recovery, Rule
 from machines.vocabulary import Model, Reason, provider_of
 
-_NEEDS_A_PERSON = ("quota", "auth")
+NEEDS_A_PERSON = ("quota", "auth")
 _MOST_DOUBLINGS = 30
 
 
@@ -27,7 +27,7 @@ class Circumstances(Struct, frozen=True, kw_only=True):
     unfit: tuple[Model, ...] = ()
     on_fallback: bool = False
     need_not_wait: bool = False  # a fallback would take over
-    meter: Meter | None = None
+    size: RequestSize | None = None
 
 
 def with_matches(failure: Failure, policy: Policy) -> Failure:
@@ -39,7 +39,7 @@ def with_matches(failure: Failure, policy: Policy) -> Failure:
 
 def judge(policy: Policy, failure: Failure, given: Circumstances) -> tuple[FailureJudged, Rule | None]:
     """The first matching rule that has attempts left. With none, the action is to stop."""
-    diagnosis = classify(failure, given.meter)
+    diagnosis = classify(failure, given.size)
     verdict = FailureJudged(failure_class=diagnosis.failure_class, signal=diagnosis.signal, rule=None, action="stop")
     passed: list[PassedOver] = []
     for name, rule in policy.table:
@@ -58,7 +58,7 @@ def _is_meant_for(rule: Rule, failure: Failure, failure_class: FailureClass) -> 
     if rule.when == "status":
         seen = {str(failure.status), (failure.code or "").casefold(), failure_class}
         return any(str(code).casefold() in seen or (failure.status or 0) in statuses_in(code) for code in rule.codes)
-    return rule.when == failure_class or (rule.when == "any" and failure_class not in _NEEDS_A_PERSON)
+    return rule.when == failure_class or (rule.when == "any" and failure_class not in NEEDS_A_PERSON)
 
 
 def _mismatch(rule: Rule, failure: Failure, attempt: int, given: Circumstances) -> Reason | None:

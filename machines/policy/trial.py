@@ -6,13 +6,12 @@ from msgspec import Struct
 
 from machines.events import decisions as d
 from machines.events import inputs as i
-from machines.failures.classes import Failure, FailureClass, Meter, classify
+from machines.failures.classes import Failure, FailureClass, RequestSize, classify
 from machines.policy.rules import with_matches
 from machines.policy.settings import Action, Policy
 from machines.session.decide import DECIDER_VERSION, decide
 from machines.session.states import Running
-from machines.state import Meter as SessionMeter
-from machines.state import State
+from machines.state import Meter, State
 from machines.turn import Open
 from machines.vocabulary import Capacity, Model, Reason
 
@@ -41,17 +40,21 @@ class Trial(Struct, frozen=True):
 
 
 def try_failure(
-    policy: Policy, failure: Failure, catalog: Catalog | None, model: Model | None = None, size: Meter | None = None
+    policy: Policy,
+    failure: Failure,
+    catalog: Catalog | None,
+    model: Model | None = None,
+    size: RequestSize | None = None,
 ) -> Trial:
     """Puts it to `decide` as a new session's first failure. With no catalog, every model is taken to exist."""
-    size, model = size or Meter(), model or (catalog.default if catalog else None)
+    size, model = size or RequestSize(), model or (catalog.default if catalog else None)
     capacity = Capacity(window=size.window_tokens, output_cap=size.output_cap)
     state = State(
         session="trial",
         in_force=i.PolicyAdopted(at=0, version="", decider=DECIDER_VERSION, policy=policy),
         current=Running(),
         turn=Open(number=1, by="person", watched=True),
-        meter=SessionMeter(model=model, capacity=capacity, used_tokens=size.used_tokens),
+        meter=Meter(model=model, capacity=capacity, used_tokens=size.used_tokens),
     )
     windows = catalog.windows_for(policy) if catalog else {}
     decisions = decide(state, i.TurnFailed(at=0, turn=1, failure=with_matches(failure, policy), windows=windows))

@@ -53,9 +53,18 @@ def move_name(source: Phase, target: Phase) -> str:
     return _OUT_OF.get(source, "run" if target == "running" else "release")
 
 
-_INTO = {"waiting": "wait", "pressured": "press", "briefing": "brief", "handed-off": "hand_off", "failed": "fail"}
-_INTO |= {"backing-off": "back_off", "switched-model": "switch_model", "compacting": "compact", "stopped": "stop"}
-_INTO |= {"checking": "check"}
+_INTO = {
+    "waiting": "wait",
+    "pressured": "press",
+    "briefing": "brief",
+    "handed-off": "hand_off",
+    "failed": "fail",
+    "backing-off": "back_off",
+    "switched-model": "switch_model",
+    "compacting": "compact",
+    "stopped": "stop",
+    "checking": "check",
+}
 _OUT_OF = {"waiting": "answer", "pressured": "relieve", "briefing": "call_off", "handed-off": "reopen"}
 
 

@@ -19,8 +19,10 @@ from machines import (
     spending,
     stated_waits,
     streak,
+    switching,
     turn,
 )
+from machines.chain import numbered
 from machines.effects import Alert
 from machines.events import decisions as d
 from machines.events import inputs as i
@@ -28,7 +30,6 @@ from machines.events.codec import KINDS
 from machines.folding import Fold, Folds, in_chain, in_inbox, in_meter, in_streak
 from machines.session import data, states
 from machines.state import State
-from machines.titles import numbered
 from machines.vocabulary import Event, Message
 
 FOLDS = Folds()
@@ -103,6 +104,9 @@ def _clock_jumped(state: State, jump: i.ClockJumped) -> State:
     state = in_chain(state, fallback=fallback and replace(fallback, return_at=fallback.return_at + by))
     resting = {model: until + by for model, until in state.streak.resting.items()}
     state = in_streak(state, since=state.streak.since + by, resting=resting)
+    work = state.chain.work
+    awaited = {job: since + by for job, since in work.awaited_jobs.items()}
+    state = outcome.in_work(state, awaited_jobs=awaited, goal_at=work.goal_at and work.goal_at + by)
     state = in_inbox(state, resumed_at=None)
     return replace(state, current=current, pending=effects, turn=replace(state.turn, at=state.turn.at + by))
 
@@ -141,7 +145,8 @@ def _inherited(state: State, inherited: i.Inherited) -> State:
 _TURN: dict[type, list[Fold]] = {event: [_turn_moved] for _, event in turn.MOVES}
 _PARTS = (
     stated_waits.FOLDS,  # before the meter forgets which model had the step
-    *(outcome.FOLDS, meter.FOLDS, spending.FOLDS, streak.FOLDS, brake.FOLDS, pending.FOLDS, FOLDS, data.FOLDS),
+    *(outcome.FOLDS, switching.FOLDS, meter.FOLDS, spending.FOLDS, streak.FOLDS, brake.FOLDS),
+    *(pending.FOLDS, FOLDS, data.FOLDS),
     *(rounds.FOLDS, _TURN, arrivals.FOLDS, inbox.FOLDS, held.FOLDS, notes.FOLDS, requests.FOLDS),
 )
 _FOLDS = {

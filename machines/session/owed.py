@@ -2,11 +2,11 @@
 
 from machines import inbox, outcome, requests
 from machines.brake import silence_time
+from machines.chain import numbered
 from machines.effects import Alert, AnyEffect, CancelTurn, Compact, CreateSuccessor, Probe, RunCheck, WriteBrief
 from machines.policy.handoff_point import has_room_on
 from machines.session import states
 from machines.state import State
-from machines.titles import numbered
 from machines.turn import Asking, Cancelling, Holding, Open, Resting, Starting
 from machines.vocabulary import ON_ITS_WAY
 
@@ -47,7 +47,7 @@ def _handoff_work(state: State, briefing: states.Briefing, effect: str) -> AnyEf
         sessions=(*state.chain.earlier, state.session),
         ask_model=briefing.ask_model,
         unfinished=briefing.unfinished,
-        model=briefing.stand_ins[-1] if briefing.stand_ins else None,
+        model=briefing.stand_in,
         direction=request.direction,
         unread=tuple(note.message.text for note in state.chain.notes if note.status in ON_ITS_WAY),
         edited_brief=request.edited_brief,

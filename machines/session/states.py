@@ -80,12 +80,16 @@ class Briefing(Closed, tag="briefing", kw_only=True):
     request: HandoffRequested
     unfinished: bool
     ask_model: bool = True
-    stand_ins: tuple[Model, ...] = ()  # asked for the summary in place of the session's model; the last is in use
+    stand_ins: tuple[Model, ...] = ()  # asked for the summary in place of the session's model
     attempts: dict[str, int] = {}  # noqa: RUF012  by rule
     due: int | None = None  # of the next try
     effect: str | None = None  # writing the brief, or once there is one, making the successor
     brief: BriefWritten | None = None
     key: str = ""  # of the successor
+
+    @property
+    def stand_in(self) -> Model | None:
+        return self.stand_ins[-1] if self.stand_ins else None
 
     @property
     def work_was_cut(self) -> bool:

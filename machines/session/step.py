@@ -23,7 +23,7 @@ class Step:
         self.state = evolve(state, cause)
         self.decisions: list[Decision] = []
         self.rows: list[object] = []  # of the tables, as they were taken
-        self.bequest: Inherited | None = None  # for the successor, to commit with these decisions
+        self.inheritance: Inherited | None = None  # for the successor, to commit with these decisions
         self._evolve = evolve
 
     def emit(self, decision: Decision) -> None:
@@ -55,7 +55,7 @@ class Step:
         return OUR_PREFIX + self._digest()[:16]
 
     def resume_id(self) -> str:
-        """One for each place in the history, so a resume that we gave up, and a step has taken, gets no twin."""
+        """One for each place in the history, so a resume that we gave up, and a step has taken, is not sent twice."""
         place = f"{self.state.session} {self.state.turn.number} {self.state.turn_open}"
         return OUR_PREFIX + sha256(place.encode()).hexdigest()[:16]
 

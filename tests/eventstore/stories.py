@@ -47,9 +47,9 @@ class Story:
         cause = kind(at=self.at, **fields)
         step = take_step(self.state, cause)
         commits = [Commit(cause, step.decisions, step.state)]
-        if step.bequest:
-            first = take_step(State(session=step.state.successor), step.bequest)
-            commits.append(Commit(step.bequest, first.decisions, first.state))
+        if step.inheritance:
+            first = take_step(State(session=step.state.successor), step.inheritance)
+            commits.append(Commit(step.inheritance, first.decisions, first.state))
             self.heir = Story(self.log, first.state.session, self.at, first.state)
         self.log.append(commits)
         self.state = step.state

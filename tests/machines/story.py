@@ -44,7 +44,7 @@ class Story:
         self.now = inherited.at if inherited else NOON
         self.events = []
         self.phases = ["idle"]
-        self.bequest = None
+        self.inheritance = None
         self.model = MAIN
         self.steps = 0
         self.inbox = ()  # the ids of our messages that wait in the host
@@ -55,7 +55,7 @@ class Story:
     def feed(self, cause):
         step = take_step(self.state, cause)
         assert fold(self.state, [cause, *step.decisions]) == step.state
-        self.state, self.bequest = step.state, step.bequest or self.bequest
+        self.state, self.inheritance = step.state, step.inheritance or self.inheritance
         self.events += [cause, *step.decisions]
         self.phases += [decision.to for decision in step.decisions if isinstance(decision, d.Moved)]
         return step.decisions
@@ -189,7 +189,7 @@ class Story:
         """From `briefing` to the successor's story."""
         self.write_brief(actions)
         self.make_successor()
-        return Story(self.state.policy, self.state.successor, self.bequest)
+        return Story(self.state.policy, self.state.successor, self.inheritance)
 
     def fill_up(self):
         """Cross the handoff point and have the step held."""

@@ -27,21 +27,21 @@ _DRAWN_ID = re.compile(r"wk-[0-9a-f]{16}|session-[0-9a-f-]{36}")
 
 def renewed(recording):
     """The new recording, and the first input at which something else is done, if there is one."""
-    states, bequests, new_ids, records, numbers, parted = {}, {}, {}, [], count(next(recording.records()).id), None
+    states, inheritances, new_ids, records, numbers, parted = {}, {}, {}, [], count(next(recording.records()).id), None
     for old in steps_in(recording.records()):
         session = new_ids.get(old.records[0].session, old.records[0].session)
         cause = decode_event(_DRAWN_ID.sub(lambda found: new_ids.get(found[0], found[0]), _json(old.cause)))
         if isinstance(cause, PolicyAdopted):
             cause = replace(cause, decider=DECIDER_VERSION)
         elif isinstance(cause, Inherited):
-            cause = bequests.get(session, cause)
+            cause = inheritances.get(session, cause)
         step = take_step(states.get(session) or State(session=session), cause)
         states[session] = step.state
-        if step.bequest:
-            bequests[step.state.successor] = step.bequest
+        if step.inheritance:
+            inheritances[step.state.successor] = step.inheritance
         # Ids are drawn from the count of decisions, and later inputs name them.
         _pair_ids(
-            old.decisions + _inheritance(recording, old), [*step.decisions, *filter(None, [step.bequest])], new_ids
+            old.decisions + _inheritance(recording, old), [*step.decisions, *filter(None, [step.inheritance])], new_ids
         )
         if parted is None and deeds(old.decisions) != deeds(step.decisions):
             parted = old

@@ -37,7 +37,7 @@ def show_verdict(source: Source, verdict: Verdict) -> None:
         else:
             _heading(f"{verdict.session}: diverged. The same decider answers the same input otherwise.")
         _show_input(source, found.event, "Input")
-        titles = ("recorded", "decided now") if found.about == "decision" else ("inherited", "bequeathed now")
+        titles = ("recorded", "decided now") if found.about == "decision" else ("inherited", "passed on now")
     _side_by_side(titles, _json_lines(found.recorded), _json_lines(found.replayed))
 
 

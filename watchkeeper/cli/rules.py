@@ -9,7 +9,7 @@ from msgspec.structs import asdict
 
 from actors.clock import local_zone, now_ms
 from machines.events.system import PolicyLoaded
-from machines.failures.classes import Meter
+from machines.failures.classes import RequestSize
 from machines.policy.rules import delay_for
 from machines.policy.settings import Policy, Recovery, Rule
 from machines.policy.trial import Catalog, try_failure
@@ -157,7 +157,9 @@ def test(
     def trial(row: FailureRow) -> TrialInWords:
         code = None if row.code is None else str(row.code)
         failure = setup_of(host).read_error(code, row.status or None, row.message, now, zone)
-        return in_words(try_failure(policy, failure, catalog, model, Meter(used, window, output_cap)), ENGLISH.of(host))
+        return in_words(
+            try_failure(policy, failure, catalog, model, RequestSize(used, window, output_cap)), ENGLISH.of(host)
+        )
 
     trials = [trial(row) for row in (read_rows(file) if file else [given])]
     if as_json or context.parent.params["as_json"]:

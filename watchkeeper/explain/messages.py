@@ -4,11 +4,11 @@ import re
 from collections.abc import Callable, Iterator
 from typing import cast
 
+from machines.chain import numbered
 from machines.events.system import HostStayedDown, StorageFailed
 from machines.policy.settings import Action
 from machines.session import states
 from machines.state import State
-from machines.titles import numbered
 from machines.turn import Asking
 from machines.vocabulary import Carried, News, Resume
 from watchkeeper.explain.actions import ACTIONS

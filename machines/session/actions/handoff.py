@@ -11,7 +11,7 @@ from machines.events import decisions as d
 from machines.events import inputs as i
 from machines.policy import fallbacks, limits
 from machines.policy.handoff_point import reading_of
-from machines.policy.rules import Circumstances, delay_for, judge
+from machines.policy.rules import NEEDS_A_PERSON, Circumstances, delay_for, judge
 from machines.session.guards import cancelled
 from machines.session.states import Briefing, HandedOff
 from machines.session.step import Action, Step
@@ -73,7 +73,7 @@ def retry_summary(step: Step) -> None:
     failure, asked = failed.failure, briefing.stand_ins
     judged, rule = judge(policy, failure, Circumstances(model=step.state.meter.model, attempts=briefing.attempts))
     # A balance or a key is for the person to mend, and would stop the successor too.
-    needs_person = judged.failure_class in ("auth", "quota") and failure.wait_s is None and not asked
+    needs_person = judged.failure_class in NEEDS_A_PERSON and failure.wait_s is None and not asked
     other = None if needs_person else fallbacks.stand_in(step.state, failed.windows, asked)
     has_tries = sum(briefing.attempts.values()) + 1 < policy.handoff.brief_attempts
     too_slow = failure.code == "STALLED" or (other and fallbacks.is_long_wait(policy.recovery, failure))
@@ -105,7 +105,7 @@ def _chain_after(state: State, direction: str) -> Chain:
     )
 
 
-def _bequest(step: Step, chain: Chain) -> i.Inherited:
+def _inheritance(step: Step, chain: Chain) -> i.Inherited:
     state = step.state
     return i.Inherited(at=step.at, chain=chain, directory=state.directory, host=state.host, abilities=state.abilities)
 
@@ -123,8 +123,8 @@ def hand_off(step: Step) -> None:
     if news := chain.check.unheard:
         unread.append(Message(id=f"{step.new_id()}-round", kind="resume", resume=Resume(after="check", round=news)))
     goes_on = briefing.unfinished or briefing.woken or (chain.wants_check and not (state.halted or state.paused))
-    step.bequest = replace(
-        _bequest(step, chain),
+    step.inheritance = replace(
+        _inheritance(step, chain),
         message=f"{step.new_id()}-brief",
         brief=briefing.brief.text,
         source_cursor=state.cursor,
@@ -138,7 +138,7 @@ def hand_off(step: Step) -> None:
 
 def adopt_successor(step: Step) -> None:
     """It has had its brief, so only the chain is mended. A message of the person's may have been left here."""
-    step.bequest = _bequest(step, _chain_after(step.state, ""))
+    step.inheritance = _inheritance(step, _chain_after(step.state, ""))
     step.emit(d.HandedOff(successor=step.input(i.Rejoined).successor or ""))
     step.emit(d.RelayRequested(arrival=Arrival(id=step.new_id(), source=step.state.session, by_person=True)))
 

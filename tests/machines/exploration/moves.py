@@ -7,7 +7,8 @@ from machines.asking import Reply
 from machines.chain import Arrival
 from machines.check import Run
 from machines.events import inputs as i
-from machines.failures.classes import BAD_IMAGE, MALFORMED_HISTORY, Failure
+from machines.failures.classes import Failure
+from machines.failures.signals import BAD_IMAGE, MALFORMED_HISTORY
 from machines.session import owed
 from machines.turn import Starting
 from machines.usage import Usage

@@ -72,9 +72,9 @@ def after_step(w, step):
     if d.BackgroundLost in made and w.record.barred == NOTHING_AFTER_THE_END:
         _note(w, barred="", unfinished=True)
     _check_rounds(w, step, made)
-    if step.bequest:
+    if step.inheritance:
         check(before.phase != "handed-off", ONE_SUCCESSOR, "handed off twice")
-        if step.bequest.message and step.bequest.wake and not w.record.handoff_asked:
+        if step.inheritance.message and step.inheritance.wake and not w.record.handoff_asked:
             check(not w.record.barred or _unread_before(before), w.record.barred, "a successor was started")
         _note(w, key="", unfinished=False, handoff_asked=False, last_note="")
     if w.retired and isinstance(cause, i.Rejoined) and not any(isinstance(e, fx.Reopen) for e in w.state.pending):

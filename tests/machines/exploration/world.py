@@ -67,7 +67,7 @@ class World(Struct, omit_defaults=True):
         step = decide.take_step(self.state, cause)
         self.state, self.steps = step.state, (*self.steps, step)
         promises.after_step(self, step)
-        if step.bequest:  # the successor's first effect
+        if step.inheritance:  # the successor's first effect
             self.successor, self.retired = step.state.successor, True
             self.theirs = self.queued = self.job = False
             self.waiting, self.elsewhere = (), ""

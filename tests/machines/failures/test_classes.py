@@ -8,16 +8,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from machines.failures.classes import (
-    BAD_IMAGE,
     KEPT_CHARS,
-    MALFORMED_HISTORY,
     Diagnosis,
     Failure,
-    Meter,
+    RequestSize,
     classify,
     read_failure,
 )
-from machines.failures.signals import BROAD, SPECIFIC, VAGUE
+from machines.failures.signals import BAD_IMAGE, BROAD, MALFORMED_HISTORY, SPECIFIC, VAGUE
 from machines.vocabulary import Reason
 from watchkeeper.privacy.masking import mask
 
@@ -226,7 +224,7 @@ def test_other_figures_are_not(status, message, expected):
     assert class_of(message, status=status) == expected
 
 
-FULL, ROOMY = Meter(125_000, 128_000), Meter(60_000, 128_000)
+FULL, ROOMY = RequestSize(125_000, 128_000), RequestSize(60_000, 128_000)
 
 
 @pytest.mark.parametrize(
@@ -236,15 +234,15 @@ FULL, ROOMY = Meter(125_000, 128_000), Meter(60_000, 128_000)
         (422, "Invalid request", FULL, "context"),
         (None, "odd", FULL, "context"),
         (400, "Invalid request", ROOMY, "invalid-request"),
-        (400, "Invalid request", Meter(125_000), "invalid-request"),
-        (400, "Invalid request", Meter(None, 128_000), "invalid-request"),
+        (400, "Invalid request", RequestSize(125_000), "invalid-request"),
+        (400, "Invalid request", RequestSize(None, 128_000), "invalid-request"),
         # The room kept for the reply counts, unless no history would fit beside it.
-        (400, "Invalid request", Meter(80_000, 204_800, 131_072), "context"),
-        (400, "Invalid request", Meter(20_000, 204_800, 131_072), "invalid-request"),
-        (400, "Invalid request", Meter(20_000, 128_000, 128_000), "invalid-request"),
+        (400, "Invalid request", RequestSize(80_000, 204_800, 131_072), "context"),
+        (400, "Invalid request", RequestSize(20_000, 204_800, 131_072), "invalid-request"),
+        (400, "Invalid request", RequestSize(20_000, 128_000, 128_000), "invalid-request"),
         # The provider's limit may be far below the window that DSH was told.
         (400, "This deployment takes at most 32768 tokens", ROOMY, "context"),
-        (500, "This deployment takes at most 32768 tokens", Meter(60_000), "context"),
+        (500, "This deployment takes at most 32768 tokens", RequestSize(60_000), "context"),
         (400, "This deployment takes at most 98304 tokens", ROOMY, "invalid-request"),
         (400, "max_tokens must be at most 8192", FULL, "invalid-request"),
         (400, "Unknown parameter: 'x'", FULL, "invalid-request"),

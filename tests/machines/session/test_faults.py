@@ -8,6 +8,7 @@ from machines.events import inputs as i
 from machines.policy.handoff_point import hands_off_at_point
 from machines.session.owed import owed_alerts, wake_time
 from machines.turn import Holding
+from machines.work import Running
 from tests.machines.story import HOUR, NOON, Story, only, policy, running
 
 
@@ -86,7 +87,7 @@ def test_a_stop_during_the_brief_leaves_no_successor_to_start():
     creation = story.owed
     story.tell(i.PersonStopped)
     story.make_successor(creation)
-    assert (story.bequest, story.state.successor, story.owed) == (None, None, None)
+    assert (story.inheritance, story.state.successor, story.owed) == (None, None, None)
 
 
 def test_a_message_that_a_retired_session_refused_while_we_were_down_goes_to_the_successor():
@@ -122,7 +123,11 @@ def test_a_log_from_before_a_handoff_takes_the_hosts_successor_and_makes_no_othe
     story.answer(900_000)
     story.end()
     story.tell(i.Rejoined, turn=1, turn_open=False, successor="first")
-    assert (story.state.successor, story.bequest.message, story.bequest.chain.earlier) == ("first", None, ("s",))
+    assert (story.state.successor, story.inheritance.message, story.inheritance.chain.earlier) == (
+        "first",
+        None,
+        ("s",),
+    )
     story.prompt().ask(900_000, by_person=True)
     story.end("blocked")
     assert (story.state.phase, story.all(d.SuccessorRequested)) == ("handed-off", [])
@@ -186,6 +191,16 @@ def test_a_retry_follows_a_clock_that_is_set_back(while_down):
     else:
         story.tell(i.ClockJumped, by_ms=-HOUR * 1000)
     assert wake_time(story.state) == story.now + 4000
+
+
+@pytest.mark.parametrize("left", [Running(jobs=("build",)), Running(goal_armed=True)])
+def test_the_wait_for_a_job_or_a_goal_follows_a_clock_that_is_set_back(left):
+    story = running()
+    story.tell(i.GoalChanged, phase="active")
+    story.tell(i.TurnEnded, turn=1, outcome="completed", running=left)
+    wait_ms = wake_time(story.state) - story.now
+    story.after(-HOUR).tell(i.ClockJumped, by_ms=-HOUR * 1000)
+    assert wake_time(story.state) - story.now == wait_ms
 
 
 def test_a_crash_during_a_question_is_dated_when_it_is_found():

@@ -135,7 +135,7 @@ def test_a_persons_stop_calls_the_briefing_off(stop):
     brief = story.owed
     story.tell(stop)
     assert story.tell(i.BriefWritten, effect=brief.id, text="BRIEF", carried=Carried(), author="model") == []
-    assert (story.state.phase, story.owed, story.bequest) == ("stopped", None, None)
+    assert (story.state.phase, story.owed, story.inheritance) == ("stopped", None, None)
 
 
 def test_a_step_that_ran_during_the_briefing_calls_it_off():

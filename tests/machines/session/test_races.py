@@ -303,7 +303,7 @@ def test_a_successor_that_was_stopped_as_soon_as_it_was_made_keeps_its_brief_for
     old.hand_off()
     heir = Story(session=old.state.successor)
     heir.tell(i.PersonStopped)
-    heir.feed(old.bequest)
+    heir.feed(old.inheritance)
     assert ([message.kind for message in heir.owed.messages], heir.owed.wake) == (["brief"], False)
 
 

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
+from actors.titles import title_of
 from machines.events import inputs as i
 from machines.failures.classes import Failure
 from machines.failures.signals import BROKEN_REPLY
-from machines.titles import title_of
 from machines.vocabulary import OUR_PREFIX, Ending
 from machines.work import GoalPhase, Running
 from watchkeeper.hosts import repetition

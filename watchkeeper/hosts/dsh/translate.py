@@ -9,6 +9,7 @@ from typing import NamedTuple
 import msgspec
 from msgspec.structs import replace
 
+from actors.titles import title_of
 from machines.events.inputs import (
     HostCompacted,
     MessageRead,
@@ -27,7 +28,6 @@ from machines.events.inputs import (
     WaitStarted,
 )
 from machines.failures.classes import Failure
-from machines.titles import title_of
 from machines.vocabulary import OUR_PREFIX, Ending, Wait
 from watchkeeper.hosts.dsh import work
 from watchkeeper.hosts.dsh.error_codes import failure_of

@@ -6,10 +6,10 @@ from datetime import UTC, tzinfo
 
 from msgspec.structs import replace
 
+from actors.titles import title_of
 from machines.events import inputs as i
 from machines.failures.classes import Failure
 from machines.failures.signals import BROKEN_REPLY
-from machines.titles import title_of
 from machines.vocabulary import Abilities, Ending, Wait
 from machines.work import Running
 from watchkeeper.hosts.first_contact import introduction

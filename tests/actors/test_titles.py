@@ -1,6 +1,6 @@
 import pytest
 
-from machines.titles import title_of
+from actors.titles import title_of
 
 
 @pytest.mark.parametrize(

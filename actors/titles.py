@@ -9,11 +9,6 @@ _SENTENCE_END = r"(?<!\.\w)(?<!etc)\.(?= [A-Z])|(?<=[?!])(?= [A-Z])|。|(?<=[？
 _CLAUSE_END = r"[,;:](?= )|[，；：]| (?=[(–—-] ?|(?:and|but|so|then|because|while|which) )"
 
 
-def numbered(first_title: str, number: int) -> str:
-    # The number leads, because hosts cut long titles.
-    return f"[{number}] {first_title}".rstrip()
-
-
 def title_of(task: str) -> str:
     """Its first sentence, or as many whole clauses as fit, or else whole words. Mask it first: a cut hides a secret."""
     line = next((line for line in task.splitlines() if re.search(r"\w", line)), "")
