@@ -102,6 +102,11 @@ class State(Value):
         return self.chain.earlier[-1] if self.chain.earlier else None
 
     @property
+    def sessions(self) -> tuple[str, ...]:
+        """The chain as far as this one, oldest first."""
+        return *self.chain.earlier, self.session
+
+    @property
     def root(self) -> str:
         """The chain's first session."""
         return self.chain.earlier[0] if self.chain.earlier else self.session
@@ -144,6 +149,11 @@ class State(Value):
     @property
     def stop(self) -> Stopped | None:
         return self.current.why if isinstance(self.current, states.Stopped) else None
+
+    @property
+    def standing_stop(self) -> Stopped | None:
+        """Unless the person has asked for the turn that will end it."""
+        return None if self.working else self.stop
 
     @property
     def working(self) -> bool:

@@ -44,7 +44,7 @@ def _handoff_work(state: State, briefing: states.Briefing, effect: str) -> AnyEf
         return CreateSuccessor(id=effect, key=briefing.key, title=title, preset=request.preset)
     return WriteBrief(
         id=effect,
-        sessions=(*state.chain.earlier, state.session),
+        sessions=state.sessions,
         ask_model=briefing.ask_model,
         unfinished=briefing.unfinished,
         model=briefing.stand_in,

@@ -122,5 +122,4 @@ def workspace_of(histories: Sequence[History], home: Home) -> Workspace | None:
 
 def preview_order(state: State, direction: str = "") -> WriteBrief:
     """The history alone says whether the work is unfinished."""
-    sessions = (*state.chain.earlier, state.session)
-    return WriteBrief(id="preview", sessions=sessions, ask_model=True, unfinished=True, direction=direction)
+    return WriteBrief(id="preview", sessions=state.sessions, ask_model=True, unfinished=True, direction=direction)

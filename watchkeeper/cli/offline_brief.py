@@ -23,7 +23,7 @@ from watchkeeper.privacy.known_secrets import known_in
 
 def of_session(state: State, home: Home) -> str:
     host = state.host or FIRST_HOST
-    sessions = [session.removesuffix(IMPORTED) for session in (*state.chain.earlier, state.session)]
+    sessions = [session.removesuffix(IMPORTED) for session in state.sessions]
     if not (pasts := setup_of(host).pasts_of(home, sessions)):
         raise UserError(f"{written(host)} is not connected, and only it can read the history of {state.session}.")
     if state.imported:

@@ -7,11 +7,10 @@ from msgspec import Struct
 from machines.outcome import shortfall
 from machines.state import State
 from machines.turn import Asking
-from machines.vocabulary import Wait
 from watchkeeper.explain.activity import WAITS
 from watchkeeper.explain.checks import test_files_text
 from watchkeeper.explain.outcomes import outcome_of, shortfall_notice
-from watchkeeper.explain.requests import gist, open_in
+from watchkeeper.explain.requests import gist, open_in, wait_for
 from watchkeeper.explain.status import next_action
 from watchkeeper.explain.stops import stop_advice, stop_label, stop_text
 from watchkeeper.locales import Say
@@ -28,13 +27,13 @@ class Line(Struct, frozen=True, omit_defaults=True):
 
 
 def line_of(state: State, say: Say) -> Line:
-    if (stop := state.stop) and not state.working:
+    if stop := state.standing_stop:
         text, detail = say("stopped: {cause}", cause=stop_label(stop, say)), stop_text(stop, say)
         return Line("stopped", text, "error", detail=say("Stopped, because {0}. {1}.", detail, stop_advice(stop, say)))
     if state.phase == "handed-off":
         return Line("handed-off", say("handed off"))
     if request := next((each for each in open_in(state) if not each.expired), None):
-        on: Wait = "approval" if request.kind == "approval" else "question"
+        on = wait_for(request)
         return Line(on, say("waiting for your {wanted}: {gist}", wanted=say(WAITS[on]), gist=gist(request)), "warning")
     if isinstance(state.turn, Asking):
         return Line(state.turn.on, say("waiting for your {wanted}", wanted=say(WAITS[state.turn.on])), "warning")

@@ -129,7 +129,7 @@ def report_of(
             chain = ChainReport(
                 session=session,
                 title=state.first_title,
-                sessions=(*state.chain.earlier, session),
+                sessions=state.sessions,
                 outcome=status.outcome,
                 status=status,
                 directory=state.directory,

@@ -7,6 +7,7 @@ from msgspec import Struct
 from machines.asking import Choice, Question, Reply, Request
 from machines.events import inputs as i
 from machines.state import State
+from machines.vocabulary import Wait
 from watchkeeper.explain.phrases import excerpt, short_id
 from watchkeeper.locales import N_, Say
 from watchkeeper.privacy.masking import masking_obscures
@@ -67,6 +68,10 @@ def shown(request: Request) -> Shown:
 
 def open_in(state: State) -> list[Shown]:
     return [] if state.imported else [shown(each.request) for each in state.chain.requests]
+
+
+def wait_for(request: Request | Shown) -> Wait:
+    return "approval" if request.kind == "approval" else "question"
 
 
 def commands_for(request: Request) -> list[str]:

@@ -11,7 +11,7 @@ ORDER BY id DESC LIMIT 1"""
 
 def last_answer(reader: Reader, live_end: State) -> str | None:
     """The last that the model said in a turn that is over, masked as it was logged."""
-    for session in (live_end.session, *reversed(live_end.chain.earlier)):
+    for session in reversed(live_end.sessions):
         for (answer,) in reader.query(_LAST_ANSWER, (session,)):
             return str(answer)
     return None
@@ -20,7 +20,6 @@ def last_answer(reader: Reader, live_end: State) -> str | None:
 def open_todos(reader: Reader, live_end: State) -> tuple[str, ...]:
     if not live_end.chain.work.open_todos:
         return ()
-    sessions = (*live_end.chain.earlier, live_end.session)
-    records = reader.records(sessions, kinds=[TodosWritten], limit=1, newest_first=True)
+    records = reader.records(live_end.sessions, kinds=[TodosWritten], limit=1, newest_first=True)
     lists = (record.event for record in records if isinstance(record.event, TodosWritten))
     return tuple(todo for written in lists for todo in (written.next, *written.later))

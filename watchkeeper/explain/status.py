@@ -13,12 +13,12 @@ from machines.policy.limits import reached_at_step
 from machines.session import states
 from machines.state import State
 from machines.turn import Asking, Open, Starting
-from machines.vocabulary import ON_ITS_WAY, Phase, Wait
+from machines.vocabulary import ON_ITS_WAY, Phase
 from watchkeeper.explain.activity import WAITS
 from watchkeeper.explain.checks import CheckStatus, check_status
 from watchkeeper.explain.outcomes import awaited_text, awaits_background, outcome_of, shortfall_text
 from watchkeeper.explain.phrases import duration, short_id
-from watchkeeper.explain.requests import Shown, open_in
+from watchkeeper.explain.requests import Shown, open_in, wait_for
 from watchkeeper.explain.stops import stop_advice, stop_text, way_out
 from watchkeeper.hosts import HOSTS
 from watchkeeper.locales import ENGLISH, Say
@@ -139,7 +139,7 @@ def _when(now: int, say: Say, due: int) -> str:
 
 
 def _retry(state: State, due: int, model: str | None, when_is: Callable[[int], str], say: Say) -> NextAction:
-    judged = state.current.judged if isinstance(state.current, states.Recovering) else None
+    judged = state.judged
     attempt, most = (judged.attempt or None, judged.max_attempts or None) if judged else (None, None)
     when = say("once resumed") if state.paused else when_is(due)
     text = say("retrying on {model} {when}", model=model, when=when) if model else say("retrying {when}", when=when)
@@ -195,15 +195,11 @@ def next_action(state: State, when_is: Callable[[int], str], say: Say) -> NextAc
 
 
 def need_of(state: State, say: Say = ENGLISH) -> Need | None:
-    if state.stop and not state.working:
-        text = say(
-            "stopped, because {reason}. {advice}",
-            reason=stop_text(state.stop, say),
-            advice=stop_advice(state.stop, say),
-        )
+    if stop := state.standing_stop:
+        text = say("stopped, because {reason}. {advice}", reason=stop_text(stop, say), advice=stop_advice(stop, say))
         return Need("stopped", text, way_out(state))
     if waited_for := next((each.request for each in state.chain.requests if not each.request.expired), None):
-        on: Wait = "approval" if waited_for.kind == "approval" else "question"
+        on = wait_for(waited_for)
         return Need(on, say("waiting for your {wanted}", wanted=say(WAITS[on])))
     if isinstance(state.turn, Asking):
         return Need(state.turn.on, say("waiting for your {wanted} in {host}", wanted=say(WAITS[state.turn.on])))

@@ -12,7 +12,6 @@ from actors.host import HostUnavailable
 from actors.supervisor import CommandDeclined
 from machines.events import inputs as i
 from machines.events.decisions import Stopped
-from machines.state import State
 from machines.vocabulary import provider_of
 from watchkeeper.ending import stopped_by_person
 from watchkeeper.explain.reasons import reason_text
@@ -45,13 +44,9 @@ async def resume_all(request: Request) -> Response:
     return await health(request)
 
 
-def _is_stopped(state: State) -> bool:
-    return state.stop is not None and not state.working
-
-
 def _why_left(request: Request, session: str, as_of: int) -> str | None:
     state = state_of(request, session)
-    if not (state.stop and _is_stopped(state)):
+    if not (stop := state.standing_stop):
         return "it is no longer stopped"
     if stopped_by_person(state):
         return "you stopped it"
@@ -61,15 +56,13 @@ def _why_left(request: Request, session: str, as_of: int) -> str | None:
         return f"{written(hosts_of(request).name_of(session))} is not connected"
     if state.held:
         return f"it starts by itself once {state.held.after} has finished"
-    return (
-        "it asked you something, and a resume would pass for the answer" if state.stop.reason == "unanswered" else None
-    )
+    return "it asked you something, and a resume would pass for the answer" if stop.reason == "unanswered" else None
 
 
 def _resumed_since(request: Request, as_of: int) -> list[str]:
     """But not those that have stopped again."""
     asked = (each.session for each in supervisor_of(request).log.reader.records(kinds=[i.ResumeAsked], after=as_of))
-    return [each for each in dict.fromkeys(asked) if not _is_stopped(state_of(request, each))]
+    return [each for each in dict.fromkeys(asked) if not state_of(request, each).standing_stop]
 
 
 async def resume_stopped(request: Request) -> Response:

@@ -96,7 +96,7 @@ def _chain_after(state: State, direction: str) -> Chain:
     notes = (note for note in state.chain.notes if note.status != "cancelled")
     return replace(
         state.chain,
-        earlier=(*state.chain.earlier, state.session),
+        earlier=state.sessions,
         title=state.first_title,
         directions=(*state.chain.directions, direction),
         notes=tuple(notes),
