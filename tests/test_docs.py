@@ -58,6 +58,13 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
 
 
+@every_page
+def test_named_source_files_exist(page):
+    packages = "actors|benchmarks|eventstore|machines|replays|tests|watchkeeper"
+    named = re.findall(rf"[` ]((?:{packages})/(?:[\w/]+(?:\.py|\.js|\.po|/))?)[` ]", page.read_text("utf-8"))
+    assert [path for path in named if not (ROOT / path).exists()] == []
+
+
 @pytest.mark.parametrize("table", ["handoff", "recovery", "budget", "brake", "alerts"])
 def test_every_setting_is_declared_with_its_meaning(table):
     section = read("configuration.md").split(f"## `[{table}]`")[1].split("\n## ")[0]

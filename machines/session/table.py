@@ -1,7 +1,7 @@
 """The session machine: the only authority on what follows what.
 
 A row is its sources, its input, its guards, its target and its actions. Of the rows for a state and an input, the first
-whose guards all hold is taken. A pair with no row is ignored: docs/architecture.md lists these.
+whose guards all hold is taken. A pair with no row is ignored: docs/machines.md lists these.
 After an input's row come the THEN rows, until none applies. After a `StepAsked`, the GATE rows then answer the host.
 """
 
