@@ -8,7 +8,7 @@ import time
 
 import pytest
 
-from machines.events.inputs import StepAsked, StepFinished, TurnFailed
+from machines.events.inputs import InboxSet, StepAsked, StepFinished, TurnFailed
 from machines.events.system import HostJoined, HostRestarted
 from tests.codex.lab import CodexLab
 from tests.codex.world import call, in_codexs_words
@@ -124,3 +124,19 @@ def test_a_plans_limit_is_waited_out_through_a_restart_and_the_goal_goes_on(tmp_
         product.run("--host", "codex")
         assert product.cli("wait", session).stdout.strip() == "Won"
         assert product.model.requests(session=session)[2].time > reset
+
+
+def test_a_successor_that_was_left_at_rest_has_its_brief_ahead_of_the_persons_first_message(product):
+    product.run("--host", "codex")
+    product.model.script(Reply("Ported", input_tokens=860_000), marker="Port the parser")
+    new = product.successor(product.start("Port the parser"))
+    until(lambda: product.events(new, InboxSet))
+    product.lab.prompt(new, "Now the docs")
+    assert product.rests(new).turn.number == 1
+    [request] = product.model.requests(session=new)
+    assert request.user_text.count("This is a handoff brief.") == 1
+    brief, message = request.user_messages[-2:]
+    assert "Port the parser" in brief and message == "Now the docs"
+    product.cli("handoff", new)
+    [request] = until(lambda: product.model.requests(session=product.successor(new)))
+    assert all(f"\n{said}\n" in request.user_text for said in ("Port the parser", "Now the docs"))

@@ -51,6 +51,8 @@ async def set_inbox(watching: Watching, thread: Thread, effect: SetInbox, attach
         await goals.arm(thread)
     if woke:
         await thread.until(lambda: state.turns > turns)
+    else:
+        await sending.place_brief(thread)
     # A note waits for the hooks, which tell of a moment when it cuts no reply. Until then it can be taken back.
     if not thread.gated or any(each.ours is None or each.ours.kind != "note" for each in mail.unsent):
         await sending.steer(thread)

@@ -56,6 +56,10 @@ class Mail:
         return [each for each in self.unrecorded if each.id not in self.sent]
 
     @property
+    def unplaced_brief(self) -> Letter | None:
+        return next((each for each in self.unrecorded if each.ours and each.ours.kind == "brief"), None)
+
+    @property
     def waiting(self) -> list[Letter]:
         wanted = (each for each in self.unread if each.ours is None or each.id in self.declared)
         return [*(each for each in wanted if each.id not in self._given), *self.unrecorded]
@@ -70,9 +74,13 @@ class Mail:
             letters = [self.known.get(name) or Letter(name, []) for name in given.split(_BETWEEN_IDS)]
         else:
             letters = [Letter(message["id"], as_input(message["content"]))]
-        self._recorded.update(letter.id for letter in letters)
-        self.unread += letters
+        self.enter(letters)
         return letters
+
+    def enter(self, letters: list[Letter]) -> None:
+        """They are in the history. A brief can show there twice: as the model gets it, and as a user message."""
+        self.unread += [letter for letter in letters if letter.id not in self._recorded]
+        self._recorded.update(letter.id for letter in letters)
 
     def were_read(self) -> list[str]:
         """A request has left for the model. Returns ours among what it had for the first time."""

@@ -22,6 +22,7 @@ _NEEDED = (
         "thread/unsubscribe",
     ),
     *("turn/start", "turn/steer", "turn/interrupt", "command/exec", "command/exec/terminate", "config/read"),
+    "thread/inject_items",
 )
 # What is lost without each.
 _WANTED = {

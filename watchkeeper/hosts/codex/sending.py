@@ -6,6 +6,7 @@ from actors.host import HostError
 from watchkeeper.hosts.codex.daemon import Json
 from watchkeeper.hosts.codex.journal import Letter, Mark
 from watchkeeper.hosts.codex.mail import client_id
+from watchkeeper.hosts.codex.record import text_in
 from watchkeeper.hosts.codex.thread import Thread
 
 
@@ -25,6 +26,17 @@ async def steer(thread: Thread) -> None:
         with suppress(HostError):  # the turn has just ended, or is of a kind that takes no message
             await _send(thread, "turn/steer", state.mail.unsent, state.mail.sent, expectedTurnId=turn.id)
         await thread.sync()
+
+
+async def place_brief(thread: Thread) -> None:
+    """In a successor that is left at rest. Once the person writes there, nothing can be put ahead of their message."""
+    state = thread.state
+    if (brief := state.mail.unplaced_brief) and not state.turn:
+        await thread.load()
+        await thread.mark(Mark(type="sent", ids=(brief.id,)))
+        item = {"type": "message", "role": "user", "content": [{"type": "input_text", "text": text_in(brief.parts)}]}
+        await thread.server.daemon.call("thread/inject_items", threadId=thread.id, items=[item])
+        await thread.until(lambda: state.turn or not state.mail.unplaced_brief)
 
 
 async def _send(thread: Thread, method: str, letters: list[Letter], before: frozenset[str], **named: str) -> None:
