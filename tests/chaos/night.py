@@ -19,6 +19,7 @@ from tests.lab import until
 from tests.labs import LABS
 
 BLOWS = [(victim, sig) for victim in ("supervisor", "host") for sig in (signal.SIGKILL, signal.SIGTERM, signal.SIGSTOP)]
+TOGETHER = ("both", signal.SIGKILL)
 # The supervisor waits twice as long before each further restart of the host, and gives up after six.
 _HOST_DEATHS_PER_SUPERVISOR = 2
 _CONFIG = """
@@ -50,10 +51,10 @@ class Morning(NamedTuple):
     blows: Counter
 
 
-def survive(*, seed, sessions, blows, step_s, host="dsh", pause_s=1.5, keep=None, say=lambda _: None):
+def survive(*, seed, sessions, blows, step_s, host="dsh", kinds=BLOWS, pause_s=1.5, keep=None, say=lambda _: None):
     """The seed fixes the blows and the faults, but not the timing of real processes. `keep` gets a copy of the home."""
-    with AlertServer() as alerts, Product(_CONFIG.format(alert_url=alerts.url), lab=LABS[host](start=False)) as product:
-        storm = _Storm(product, random.Random(seed), pause_s)
+    with AlertServer() as alerts, Product(_CONFIG.format(alert_url=alerts.url), lab=LABS[host]()) as product:
+        storm = _Storm(product, random.Random(seed), kinds, pause_s)
         try:
             with Work(product, seed, sessions, step_s) as work:
                 for number in range(blows):
@@ -68,15 +69,17 @@ def survive(*, seed, sessions, blows, step_s, host="dsh", pause_s=1.5, keep=None
             return Morning(evidence, promises.broken(evidence), storm.dealt)
         finally:
             if keep:
-                shutil.copytree(product.home.root, keep, symlinks=True)
+                shutil.copytree(
+                    product.home.root, keep, symlinks=True, ignore=shutil.ignore_patterns("gate")
+                )  # a socket
                 shutil.copytree(product.lab.scratch, keep / "user", symlinks=True, ignore_dangling_symlinks=True)
                 (keep / "run.out").write_text(storm.output)
 
 
 class _Storm:
-    def __init__(self, product, dice, pause_s):
+    def __init__(self, product, dice, kinds, pause_s):
         self.dealt, self.output = Counter(), ""
-        self._product, self._dice, self._pause_s = product, dice, pause_s
+        self._product, self._dice, self._kinds, self._pause_s = product, dice, kinds, pause_s
         self._deck, self._host_deaths = [], 0
 
     def strike(self, while_host_is_up):
@@ -88,15 +91,22 @@ class _Storm:
         time.sleep(self._dice.uniform(0.2, self._pause_s))
         if not early:
             while_host_is_up()
-        process = self._product.lab.launcher.find() if victim == "host" else psutil.Process(self._product.process.pid)
+        lab = self._product.lab
+        process = lab.launcher.find() if victim == "host" else psutil.Process(self._product.process.pid)
         process.send_signal(sig)
         if sig == signal.SIGSTOP:
             time.sleep(self._dice.uniform(0.5, 5))  # on both sides of the gate's patience
             process.resume()
         elif victim == "host":
             self._host_deaths += 1
-            until(lambda: self._product.lab.launcher.find() != process, "the host to end")
+            if sig == signal.SIGTERM and lab.waits_for_turns:
+                time.sleep(self._dice.uniform(0.5, 5))
+                with suppress(psutil.NoSuchProcess):
+                    process.send_signal(sig)
+            until(lambda: lab.launcher.find() != process, "the host to end")
         else:
+            if victim == "both":
+                lab.kill()
             self._reap()
             time.sleep(self._dice.uniform(0, self._pause_s))
             self._product.run(wait=False)
@@ -109,7 +119,8 @@ class _Storm:
         def whole():
             assert self._product.process.poll() is None, f"The supervisor ended by itself:\n{self._product.output}"
             with suppress(httpx2.TransportError):
-                started = "Watching." in self._product.output
+                # The supervisor may not yet have seen that the host has ended.
+                started = "Watching." in self._product.output and self._product.lab.launcher.find()
                 return started and self._product.api("GET", "/api/health").json()["hosts"].get(host)
 
         until(whole, "the supervisor and the host to be back", 180)
@@ -126,7 +137,7 @@ class _Storm:
 
     def _draw(self):
         """From a shuffled deck, so that even six blows are one of each kind."""
-        self._deck = self._deck or self._dice.sample(BLOWS, len(BLOWS))
+        self._deck = self._deck or self._dice.sample(self._kinds, len(self._kinds))
         spare_host = self._host_deaths >= _HOST_DEATHS_PER_SUPERVISOR
         allowed = [
             (who, sig) for who, sig in self._deck if not (spare_host and who == "host" and sig != signal.SIGSTOP)

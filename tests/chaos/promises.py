@@ -76,14 +76,16 @@ def _messages(turns):
 
 
 def _one_successor(evidence, chain):
+    task_was_read = False  # if not, it follows the brief as a message
     for link, session in enumerate(evidence.sessions[chain.root]):
         read = _messages(evidence.turns.get(session, []))
         briefs = [message for message in read if message.kind == "brief"]
         ended_before_its_first_step = not read and (chain.stop_pressed or chain.handed_off_by_hand)
         if len(briefs) != min(link, 1) and not ended_before_its_first_step:
             yield f"{session} read {len(briefs)} briefs"
-        if any(chain.marker not in brief.text for brief in briefs):
+        if task_was_read and any(chain.marker not in brief.text for brief in briefs):
             yield f"the brief of {session} lacks the task"
+        task_was_read |= any(message.text == f"Work on {chain.marker}" for message in read)
 
 
 def _once_each(evidence, chain):
@@ -101,12 +103,13 @@ def _nothing_lost(evidence, chain):
     read = Counter(message.text for message in _messages(turns) if message.kind == "person")
     if (times := read[f"Work on {chain.marker}"]) != 1:
         yield f"the task was read {times} times"
+    unanswered = {message.text for message in _messages(turns) if not message.answered}
     for text, acknowledged in chain.notes.items():
         note = evidence.notes.get(text)
         if note is None:
             if acknowledged or read[text]:
                 yield f"{text} is not in the log"
-        elif read[text] != (note.status == "read"):
+        elif read[text] != (note.status == "read") and not (note.status == "unread" and text in unanswered):
             yield f"{text} is {note.status}, and was read {read[text]} times"
         elif note.status in ("cancelled", "refused"):
             yield f"{text} is {note.status}, though nobody wanted that: {note.reason}"

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from machines.vocabulary import OUR_PREFIX
+from watchkeeper.hosts.codex import journal, record
 from watchkeeper.hosts.dsh.logs import logs_in
 from watchkeeper.hosts.opencode.program import data_directory
 
@@ -16,6 +17,7 @@ class Message(NamedTuple):
     id: str
     kind: str  # resume, brief, or person
     text: str
+    answered: bool = True  # or else the last request had it, and nothing came back
 
 
 @dataclass
@@ -88,4 +90,50 @@ def _opencode_end(end):
     return {"stop": "completed", "length": "max-tokens"}.get(end.get("finish"), "stop")
 
 
-READERS = {"dsh": in_dsh, "opencode": in_opencode}
+def in_codex(lab):
+    """From Codex's records. Our journal says only which interrupts were ours, and what kind each message is."""
+    records = ([*record.lines_in(path)] for path in lab.codex_home.glob("sessions/**/rollout-*.jsonl"))
+    return {first.body["id"]: _codex_turns(lab, first.body["id"], lines) for first, *lines in filter(None, records)}
+
+
+def _codex_turns(lab, thread, lines):
+    marks = journal.marks_in(lab.places.journal(thread))
+    cuts = {mark.key: mark.why for mark in marks if mark.type == "cut"}
+    kinds = {message.id: message.kind for message in _ours_in(marks)}
+    successor = next((mark.thread for mark in marks if mark.type == "retired"), None)
+    passed_on = _ours_in(journal.marks_in(lab.places.journal(successor))) if successor else []
+    brief = "".join(message.text for message in passed_on if message.kind == "brief")
+    answered_upto = max((line.end for line in lines if line.kind in ("AgentMessage", "function_call")), default=0)
+    last_asked_at = max((each.time * 1000 for each in lab.model.requests(session=thread, summary=False)), default=0)
+
+    def read_of(messages, line):
+        """Codex records them ahead of their step. With no answer, they live on only in this thread or in its brief."""
+        if line.end < answered_upto:
+            return messages
+        if successor:
+            is_quoted = any(each.kind == "person" and f"\n{each.text}\n" in brief for each in messages)
+            return messages if is_quoted else []
+        return [each._replace(answered=False) for each in messages if line.at <= last_asked_at]
+
+    turns, turn = [], Turn()
+    for line in lines:
+        if line.kind == "task_started":
+            turns.append(turn := Turn("interrupted", line.at))
+        elif line.kind == "CommandExecution" and line.body.get("source") == "user_shell":  # our word of a handoff
+            turns.pop()
+        elif line.kind == "UserMessage":
+            parts = zip(line.body["client_id"].split("+"), line.body["content"], strict=True)
+            messages = [_message(name, part["text"].strip(), kinds[name] in ("task", "note")) for name, part in parts]
+            turn.messages += read_of(messages, line)
+        elif line.kind == "task_complete":
+            turn.end, turn.ended_at = "error" if line.body.get("error") else "completed", line.at
+        elif line.kind == "turn_aborted":
+            turn.end, turn.ended_at = cuts.get(line.body["turn_id"]) or "stop", line.at
+    return turns
+
+
+def _ours_in(marks):
+    return [letter.ours for mark in marks for letter in mark.letters if letter.ours]
+
+
+READERS = {"dsh": in_dsh, "opencode": in_opencode, "codex": in_codex}

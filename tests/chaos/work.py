@@ -9,8 +9,9 @@ from itertools import count, cycle
 import httpx2
 from msgspec.structs import replace
 
-from tests.e2e.scenes import FULL
+from tests.e2e.scenes import FULL, summary
 from watchkeeper.demo.model import Reply, bash
+from watchkeeper.demo.words import in_words_of
 
 FAULTS = (
     Reply("Rate limit reached", status=429, headers={"retry-after": "1"}),
@@ -66,7 +67,7 @@ class Work:
         for chain in self.chains:
             if chain.fate == "is-stopped" and not chain.stop_pressed and self.progress >= chain.ends_at:
                 session = self._product.model.requests(marker=chain.marker, summary=False)[-1].session
-                with suppress(AssertionError):  # DSH has not loaded it since its restart, so it is pressed later
+                with suppress(AssertionError):  # the host has no turn of it to stop, so it is pressed later
                     self._product.lab.press_stop(session)
                     chain.stop_pressed = True
 
@@ -80,14 +81,14 @@ class Work:
         if luck < 0.2:
             return replace(chain.dice.choice(FAULTS), delay_s=delay_s)
         # A session that is full from its first step is rightly stopped, which would leave the night with less work.
-        full = luck > 0.8 and any(message["role"] == "assistant" for message in request.body["messages"])
+        full = luck > 0.8 and _has_stepped(request.body)
         step = bash(f"sleep 0.1; echo {next(self._numbers)}", input_tokens=FULL if full else None)
-        return replace(step, delay_s=delay_s)
+        return in_words_of(self._product.lab.host, replace(step, delay_s=delay_s))
 
     def _summary(self, chain):
         if self.progress < 1 and chain.dice.random() < 0.2:
             return Reply("unavailable", status=503)
-        return Reply(f"We are working on {chain.marker}", delay_s=chain.dice.uniform(0, self._step_s))
+        return replace(summary(chain.marker), delay_s=chain.dice.uniform(0, self._step_s))
 
     def _meddle(self):
         while not self._person_leaves.wait(self._dice.uniform(0, 0.8)):
@@ -102,3 +103,9 @@ class Work:
                     chain.notes[text] = False
                     answer = self._product.api("POST", f"/api/sessions/{chain.root}/notes", json={"text": text})
                     chain.notes[text] = answer.is_success
+
+
+def _has_stepped(body):
+    if "input" in body:  # Codex keeps the half of a broken reply, which was no step
+        return any(item.get("type") == "function_call" for item in body["input"])
+    return any(message["role"] == "assistant" for message in body["messages"])
