@@ -3,6 +3,7 @@
 import sys
 import tempfile
 import traceback
+from functools import partial
 from pathlib import Path
 
 import tomlkit
@@ -18,8 +19,8 @@ from tests.replays import (  # noqa: F401  they fill SCENES
     check_scenes,
     cost_scenes,
     handoff_scenes,
+    host_scenes,
     note_scenes,
-    opencode_scenes,
     recovery_scenes,
     simulated_scenes,
     start_scenes,
@@ -27,7 +28,11 @@ from tests.replays import (  # noqa: F401  they fill SCENES
 from tests.replays.simulated_stage import SIMULATED, perform
 from tests.replays.stage import SCENES, Stage
 
-_LAB_OPTIONS = {"opencode": {"config": ASKS_BEFORE_TOUCH}}
+_LABS = LABS | {
+    "opencode": partial(LABS["opencode"], config=ASKS_BEFORE_TOUCH),
+    "codex": partial(LABS["codex"], stream_retries=2),  # or it would never wait by itself
+    host_scenes.WITHOUT_HOOKS: partial(LABS["codex"], start=False),
+}
 
 
 def path_of(name):
@@ -59,17 +64,18 @@ def record(product, name):
 
 def main(parts):
     left = [name for name in SCENES if not parts or any(part in name for part in parts)]
+    left.sort(key=lambda name: SCENES[name][0])
     if not left:
         sys.exit(f"No scene has that in its name. The scenes: {', '.join(SCENES)}")
     failed = []
     while left:
-        host = SCENES[left[0]][0]
-        if host == SIMULATED:
+        lab = SCENES[left[0]][0]
+        if lab == SIMULATED:
             print(left[0], flush=True)
             record_simulated(left.pop(0))
             continue
-        with Product(lab=LABS[host](start=False, **_LAB_OPTIONS.get(host, {}))) as product:
-            while left and SCENES[left[0]][0] == host:
+        with Product(lab=_LABS[lab]()) as product:
+            while left and SCENES[left[0]][0] == lab:
                 name = left.pop(0)
                 print(name, flush=True)
                 try:

@@ -9,18 +9,19 @@ import psutil
 from machines.events.decisions import NoteMoved
 from tests.lab import until
 from watchkeeper.demo.model import Reply, ToolCall
+from watchkeeper.demo.words import in_words_of
 
 SCENES = {}
 
 QUESTION = Reply(tools=[ToolCall("ask_user_question", {"questions": [{"id": "a", "question": "Which database?"}]})])
 
 
-def scene(host="dsh", /, **tables):
-    """Register a function whose name is the recording's. Keywords are tables of config.toml."""
+def scene(lab="dsh", prefix="", /, **tables):
+    """Register a function whose name, after `prefix`, is the recording's. Keywords are tables of config.toml."""
 
     def register(play):
         recovery = {"delay_s": 0.1, "cooldown_s": 0, "stagger_s": 0} | tables.get("recovery", {})
-        SCENES[play.__name__.replace("_", "-")] = host, play, tables | {"recovery": recovery}
+        SCENES[(prefix + play.__name__).replace("_", "-")] = lab, play, tables | {"recovery": recovery}
         return play
 
     return register
@@ -31,8 +32,11 @@ class Stage:
         self.product, self.lab, self.model = product, product.lab, product.model
         self.first = self.session = None
 
+    def script(self, *replies):
+        self.model.script(*(each if callable(each) else in_words_of(self.lab.host, each) for each in replies))
+
     def begin(self, *replies, task="Port the parser to the new AST"):
-        self.model.script(*replies)
+        self.script(*replies)
         self.first = self.session = self.lab.open_session(task)
 
     def asked(self, count, *, summary=False):

@@ -26,12 +26,6 @@ from watchkeeper.explain.why import explain
 FILES = sorted(REPLAYS.rglob("*.jsonl"))
 each_file = pytest.mark.parametrize("path", FILES, ids=lambda path: path.stem)
 
-# The rows that only Codex takes.
-NOT_RECORDED = {
-    "pressured | TurnEnded | no(has_gate), no(halted), due_for_handoff, no(limit_reached)",
-    "AT_REST | THEN | note_missed_last_step, no(budget_spent)",
-}
-
 
 def broken(recordings=FILES):
     return {path.stem for path in recordings if not passes(read_recording(path))}
@@ -95,10 +89,10 @@ def test_a_simulated_scene_still_goes_as_it_should(name, tmp_path):
     assert passes(read_recording(tmp_path / "played.jsonl"))
 
 
-def test_the_recordings_take_every_row_but_those_listed():
+def test_the_recordings_take_every_row():
     taken = {row for path in FILES for row in rows_in(read_recording(path))}
     assert len(set(NAMES.values())) == len(NAMES)
-    assert set(NAMES.values()) - taken == NOT_RECORDED
+    assert set(NAMES.values()) - taken == set()
 
 
 @pytest.fixture
