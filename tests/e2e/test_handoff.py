@@ -147,13 +147,14 @@ def test_a_dry_run_changes_nothing_and_an_edited_brief_is_sent_as_saved(product,
     assert product.lab.events(session) == before and product.state(session).phase == "idle"
 
     editor = tmp_path / "editor.py"
-    editor.write_text("import sys, pathlib\np = pathlib.Path(sys.argv[1])\np.write_text(p.read_text() + 'EDITED!')")
+    edit = "p.read_text().replace('TASK!', 'CHORE!') + 'EDITED!'"
+    editor.write_text(f"import sys, pathlib\np = pathlib.Path(sys.argv[1])\np.write_text({edit})")
     product.cli("handoff", session, "--edit", environ={"EDITOR": f"{sys.executable} {editor}"})
     second = carried_on(product, session)
-    assert heard(product, second) == ["TASK!", "EDITED!"]
+    assert heard(product, second) == ["CHORE!", "EDITED!"]
     product.cli("handoff", second)
     later = last_request(product, carried_on(product, second)).user_text
-    assert "given with an earlier handoff\n```\nEDITED!\n```" in later
+    assert "given with an earlier handoff\n```\nCHORE!\nEDITED!\n```" in later and "TASK!" not in later
 
 
 @pytest.mark.parametrize(

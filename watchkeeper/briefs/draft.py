@@ -12,7 +12,8 @@ from machines.effects import WriteBrief
 from machines.state import State
 from watchkeeper.briefs.assembly.brief import assemble
 from watchkeeper.briefs.assembly.budget import Budget
-from watchkeeper.briefs.assembly.chronicle import chronicle_of
+from watchkeeper.briefs.assembly.chronicle import Chronicle, chronicle_of
+from watchkeeper.briefs.assembly.edits import deleted_from, without
 from watchkeeper.briefs.assembly.summary import section
 from watchkeeper.briefs.assembly.transcript import transcript
 from watchkeeper.briefs.changes import Workspace
@@ -42,8 +43,12 @@ class Draft:
         budget: Budget,
         known: Sequence[Known],
         transcripts: Path | None,
+        shown: str = "",
     ) -> None:
-        """With no directory of `transcripts`, the brief says that it would name a file."""
+        """With no directory of `transcripts`, the brief says that it would name a file.
+
+        `shown` is the brief that the person made the order's edited one from.
+        """
         self.secrets: dict[str, str] = {}
         histories = [self._withheld(history, known) for history in histories]
         known = (*known, Known(self.secrets.values()))
@@ -57,6 +62,9 @@ class Draft:
         )
         directions = dict(zip(state.chain.earlier, state.chain.directions, strict=False))
         self._chronicle = rewritten(chronicle_of(histories, directions), masked)
+        told = self._without_earlier_deletions(order.sessions)
+        self._deleted = deleted_from(told, order.edited_as_of or 0, shown, order.edited_brief) if shown else set()
+        self._told = without(told, order.edited_as_of or 0, self._deleted)
         self._workspace = rewritten(workspace, masked)
         self._mask, self._order, self._budget = masked, order, budget
         self.entries = len(self._chronicle.entries)
@@ -73,7 +81,7 @@ class Draft:
         if places != self._places:
             self._places = places
             self._before, self._after, self.carried = assemble(
-                self._chronicle, self._workspace, self._order, budget=self._budget, transcript=places[0], gone=places[1]
+                self._told, self._workspace, self._order, budget=self._budget, transcript=places[0], gone=places[1]
             )
 
     def text(self, summary: str | None = None) -> str:
@@ -83,6 +91,17 @@ class Draft:
 
     def transcript(self, reveal: Callable[[str], str]) -> str:
         return transcript(self._chronicle, self._workspace, reveal)
+
+    def keep_deletions(self) -> None:
+        if self._saved:
+            self._saved.keep_deleted(self._deleted)
+
+    def _without_earlier_deletions(self, sessions: Sequence[str]) -> Chronicle:
+        chronicle, deleted = self._chronicle, self._saved.deleted() if self._saved else {}
+        for place, session in enumerate(sessions[:-1], 1):
+            end = min(start for later, start in chronicle.starts.items() if later in sessions[place:])
+            chronicle = without(chronicle, end, deleted.get(session, ()))
+        return chronicle
 
     def _withheld(self, history: History, known: Sequence[Known]) -> History:
         """What the person wrote or named must reach the successor as it is."""

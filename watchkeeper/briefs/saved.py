@@ -7,6 +7,10 @@ from itertools import count
 from pathlib import Path
 from urllib.parse import quote
 
+import msgspec
+
+from eventstore.files import replace_file
+
 _SESSION = re.compile(rb"\n## Session (\S+)\n")
 
 
@@ -15,6 +19,18 @@ class Saved:
         """For a handoff of `session`, which began with `brief`."""
         self._directory, self._stem = directory, quote(root, safe="")
         self._session, self._brief, self._reopened = session, brief, reopened
+        self._deletions = directory / f"{self._stem}.deleted"
+
+    def deleted(self) -> dict[str, set[str]]:
+        """The digests of the lines that the person deleted from the brief of each session."""
+        return msgspec.json.decode(_content(self._deletions) or b"{}", type=dict[str, set[str]])
+
+    def keep_deleted(self, digests: set[str]) -> None:
+        """They replace those of a handoff that was called off. A reopened session's first successor needs its own."""
+        deleted = self.deleted()
+        earlier = deleted.get(self._session, set())
+        if (now := digests | earlier if self._reopened else digests) != earlier:
+            replace_file(self._deletions, msgspec.json.encode(deleted | {self._session: now}))
 
     def transcript_for(self, sessions: Collection[str], lost: Collection[str]) -> tuple[Path, Sequence[Path]]:
         """Where the transcript of `sessions` goes, and the transcripts that hold the `lost` ones.

@@ -21,8 +21,8 @@ from machines.events.inputs import BriefFailed, BriefWritten
 from machines.failures.classes import Failure
 from machines.state import State
 from machines.vocabulary import Capacity
-from watchkeeper.briefs.assembly.brief import written_into
 from watchkeeper.briefs.assembly.budget import Budget, budget_for
+from watchkeeper.briefs.assembly.edits import written_into
 from watchkeeper.briefs.assembly.summary import REPLY_TOKENS, flaw_in, instruction
 from watchkeeper.briefs.draft import Draft, preview_order, workspace_of
 from watchkeeper.briefs.history import History, PersonSaid, Takeover
@@ -52,14 +52,15 @@ class Writer:
         self._host = host
         self._store = store
         self._now = now
-        self._previews: deque[tuple[str, str]] = deque(maxlen=_PREVIEWS_KEPT)  # each with its session
+        self._previews: deque[tuple[str, int, str]] = deque(maxlen=_PREVIEWS_KEPT)  # session, entries, text
 
     async def write(self, state: State, effect: WriteBrief) -> BriefWritten | BriefFailed:
-        draft, summary = await self._prepare(state, effect)
+        is_edited = effect.edited_as_of is not None
+        shown = await self._shown(state, effect) if is_edited else ""
+        draft, summary = await self._prepare(state, effect, shown)
         if isinstance(summary, Failure):
             return BriefFailed(at=self._now(), effect=effect.id, failure=summary)
-        is_edited = effect.edited_as_of is not None
-        edit = await self._edit(state, effect) if is_edited else ""
+        edit = written_into(shown, effect.edited_brief)
         # A disk fills and empties by itself, and the summary has been paid for, so only the saving is tried again.
         give_up_at = anyio.current_time() + state.policy.recovery.stall_after_s
         while True:
@@ -83,16 +84,15 @@ class Writer:
         """The brief as it would be now, and how many history entries it covers. Nothing is written."""
         draft, summary = await self._prepare(state, replace(preview_order(state, direction), ask_model=ask_model))
         text = draft.text(None if not ask_model else "" if isinstance(summary, Failure) else summary)
-        self._previews.append((state.session, text))
+        self._previews.append((state.session, draft.entries, text))
         return text, draft.entries
 
-    async def _edit(self, state: State, order: WriteBrief) -> str:
-        """What the person added to the brief that they were shown. A restart forgets that one, so it is made again."""
-        shown = [text for session, text in self._previews if session == state.session]
-        shown = shown or [(await self.preview(state, order.direction, ask_model=False))[0]]
-        return written_into("\n".join(shown), order.edited_brief)
+    async def _shown(self, state: State, order: WriteBrief) -> str:
+        """The brief that the person edited. A restart forgets that one, so it is made again."""
+        shown = [text for *made_of, text in self._previews if made_of == [state.session, order.edited_as_of]]
+        return "\n".join(shown) or (await self.preview(state, order.direction, ask_model=False))[0]
 
-    async def _prepare(self, state: State, order: WriteBrief) -> tuple[Draft, str | Failure]:
+    async def _prepare(self, state: State, order: WriteBrief, shown: str = "") -> tuple[Draft, str | Failure]:
         """Masking a long history takes a while, so the draft is made while the model writes."""
         histories, budget = await self._histories(order.sessions), await self._budget(state)
         transcripts, drafts = self._store.directory, []
@@ -100,7 +100,9 @@ class Writer:
         def draft() -> None:
             workspace, known = workspace_of(histories, Home(transcripts.parent)), self._store.of(state.root).known
             drafts.append(
-                Draft(state, order, histories, workspace, budget=budget, known=known, transcripts=transcripts)
+                Draft(
+                    state, order, histories, workspace, budget=budget, known=known, transcripts=transcripts, shown=shown
+                )
             )
 
         summary: str | Failure | HostError | HostUnavailable
@@ -150,6 +152,7 @@ class Writer:
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             secrets.keep(draft.secrets)
             with self._saving:
+                draft.keep_deletions()
                 draft.place()
                 path = Path(draft.carried.transcript)
                 replace_file(path, draft.transcript(secrets.reveal).encode(errors="replace"))

@@ -234,3 +234,32 @@ async def test_what_the_person_wrote_into_a_brief_is_a_message_in_later_ones(hos
     assert mine in store.of("s1").reveal(later)
     assert "hunter22" not in written.direction
     assert not (await writer.write(first, order)).direction  # it was called off, and asked for again without the edit
+
+
+@pytest.mark.parametrize("restarted", [False, True])
+async def test_what_the_person_deleted_from_a_brief_stays_out_of_later_ones(host, tmp_path, restarted):
+    long_line = "The plum is " + "very " * 500 + "ripe"
+    host.entries["s1"] = (
+        PersonSaid(at=1, id="m", text="Keep the API\nThe door code is plum\nyes", attachments=("/up/plum.png",)),
+        ToolRan(at=2, name="bash", arguments="cat plum", output=f"\x1b[1mplum\x1b[0m\n{long_line}\nyes", shell=True),
+        ToolRan(at=3, name="bash", arguments="make plum", output="no rule for plum", shell=True, failed=True),
+        ModelSaid(at=4, text="I found a plum.\nShall I go on?", final=True),
+    )
+    store, first = SecretStore(tmp_path), State(session="s1")
+    text, as_of = await (writer := Writer(host, store)).preview(first, ask_model=False)
+    lines = text.replace("code is plum", "code is secret").splitlines()
+    edited = "\n".join(line for line in lines if "plum" not in line and line.split() != ["||", "yes"])
+    order = replace(ORDER, sessions=("s1",), ask_model=False)
+    writer = Writer(host, store) if restarted else writer
+    written = await writer.write(first, replace(order, edited_brief=edited, edited_as_of=as_of))
+
+    second = replace(STATE, chain=Chain(earlier=("s1",), directions=(written.direction,)))
+    later = await Writer(host, store).write(second, ORDER)
+    assert "plum" not in later.text and "The door code is secret" in later.text
+    assert "Keep the API\n[deleted by the user]\nyes\n" in later.text and "Shall I go on?" in later.text
+    assert "The door code is plum" in Path(later.carried.transcript).read_text()
+
+    host.entries["s2"] += (ToolRan(at=5, name="bash", arguments="make plum", output="built", shell=True),)
+    assert (await writer.preview(second))[0].count("plum") == 1  # done again, it is news
+    await writer.write(first, order)  # it was called off, and asked for again without the edit
+    assert "The door code is plum" in (await writer.preview(second))[0]

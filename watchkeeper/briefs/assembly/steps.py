@@ -26,7 +26,7 @@ _TRIVIAL = 12  # characters of a line that says nothing alone
 _OF_A_REPORT = 5  # lines
 _REPEATED_RUN = 3  # lines; fewer would only leave holes in code
 _CONTEXT = 2  # unchanged lines around a change
-_COLOURS = re.compile(r"\x1b\[[\d;?]*[A-Za-z]")
+COLOURS = re.compile(r"\x1b\[[\d;?]*[A-Za-z]")
 _LINE_NUMBER = re.compile(r"\d+[:-] ?")
 
 
@@ -125,7 +125,7 @@ def _newest_first(chronicle: Chronicle, start: int, skipped: Collection[int]) ->
 
 def _lines(text: str) -> list[str]:
     """Without colours and blank lines, be they numbered or not."""
-    lines = map(str.rstrip, _COLOURS.sub("", text).splitlines())
+    lines = map(str.rstrip, COLOURS.sub("", text).splitlines())
     return [line for line in lines if line and not (line[-1] == ":" and line[:-1].isdigit())]
 
 
