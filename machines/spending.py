@@ -28,6 +28,8 @@ def _step_finished(state: State, step: i.StepFinished) -> State:
 
 @FOLDS.on(i.Spent)
 def _spent(state: State, spent: i.Spent) -> State:
+    if spent.purpose == "other" and not spent.usage.model:  # one broken stream is no reason to stop over a budget
+        return state
     tokens = state.meter.spent_tokens + spent.usage.prompt + spent.usage.output
     return _with(in_meter(state, spent_tokens=tokens), spent.usage)
 

@@ -5,6 +5,18 @@ from functools import lru_cache
 
 from machines.usage import Usage
 
+# The hosts' own names for providers that the list knows by another.
+_LISTED_AS = {
+    "amazon-bedrock": "aws",
+    "azure-openai-responses": "azure",
+    "cloudflare-workers-ai": "cloudflare",
+    "fireworks-ai": "fireworks",
+    "google-vertex": "google",
+    "google-vertex-anthropic": "google",
+    "togetherai": "together",
+    "xai": "x-ai",
+}
+
 
 def listed_usd(provider: str, name: str, usage: Usage, at: int) -> float | None:
     """At the price of that time of day and that size of prompt. None for a model that the list lacks."""
@@ -16,12 +28,13 @@ def listed_usd(provider: str, name: str, usage: Usage, at: int) -> float | None:
         cache_write_tokens=usage.cache_write,
         output_tokens=usage.output,
     )
-    when = datetime.fromtimestamp(at / 1000, UTC)
+    when, provider = datetime.fromtimestamp(at / 1000, UTC), _LISTED_AS.get(provider, provider)
     try:
         found = genai_prices.calc_price(counts, name, provider_id=provider, genai_request_timestamp=when)
     except LookupError:
         return None
-    return float(found.total_price)
+    # The library would take "openai-compatible" for OpenAI, and guess at what is behind "litellm".
+    return float(found.total_price) if found.provider.id == provider.lower() else None
 
 
 @lru_cache(maxsize=256)

@@ -4,6 +4,7 @@ import json
 import subprocess
 import uuid
 from datetime import date, datetime, time
+from pathlib import Path
 
 import pytest
 
@@ -26,9 +27,10 @@ COMMIT = "git -c user.name=test -c user.email=test@example.invalid commit -qm wo
 
 @pytest.fixture(scope="module")
 def shared_product(tmp_path_factory):
-    """With subagents that may have subagents."""
+    """With subagents that may have subagents, and a review of some tool calls."""
     patch = tmp_path_factory.mktemp("patch") / "deep.patch.yml"
-    patch.write_text(json.dumps([{"id": "subagent", "config": {"maxDepth": 2}}]))
+    reviewer = {"id": "reviewer", "name": str(Path(__file__).with_name("reviewer.mjs"))}
+    patch.write_text(json.dumps([{"id": "subagent", "config": {"maxDepth": 2}}, {"insert": [reviewer]}]))
     with Product(patches=[patch]) as running:
         yield running
 
@@ -162,6 +164,20 @@ def test_each_model_has_its_own_price_and_an_unknown_one_is_not_zero(product):
 
     product.configure(QUICK + f'[prices."{BACKUP}"]\ninput = 100\noutput = 0\n')
     assert chain_of(product, session)["cost"]["usd"] == pytest.approx(flash["usd"] + 1)
+
+
+def test_a_review_is_counted_and_a_broken_stream_makes_the_total_a_lower_bound(product):
+    product.configure(PRICED)
+    product.model.script(says("Allowed", 2 * DOLLAR), marker="the-review")
+    broken = Reply("It is nearly", fault="eof")
+    task = script(product, bash("echo to-be-reviewed", input_tokens=DOLLAR), broken, says("Done"))
+    session = product.start(task, budget={"usd": 100})
+    assert waits(product, session)["result"] == "done"
+
+    cost = chain_of(product, session)["cost"]
+    assert [(part["purpose"], part["usd"]) for part in cost["parts"]] == [("step", 2), ("other", None), ("other", 2)]
+    assert (cost["usd"], cost["known_usd"]) == (None, 4)
+    assert "at least $4.00 (some calls have no record of their usage)" in product.cli("report").stdout
 
 
 def test_nested_subagents_briefs_and_compactions_are_counted(product):

@@ -34,3 +34,9 @@ def test_a_call_with_no_record_of_its_usage_stops_a_money_budget_once():
     assert not is_held(story, "monday", 0)
     story.tell(i.Spent, purpose="subagent", usage=Usage(model="main/large", input=5, listed_usd=1))
     assert is_held(story, "monday", 0)
+
+
+def test_a_stream_that_broke_before_its_count_stops_no_chain():
+    story = Story(policy(budget={"usd": 10}))
+    story.tell(i.Spent, purpose="other", usage=Usage())
+    assert not is_held(story, "monday", 0)

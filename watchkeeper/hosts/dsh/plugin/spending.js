@@ -7,11 +7,11 @@ import { isSubagent, modelName, topOf } from './runtime.js'
 
 const ANSWERED = ['stop', 'tool-calls', 'max-tokens']
 
-function purposeOf({ purpose, signal }, session, finish) {
+function purposeOf({ purpose, signal, sessionId }, session, finish) {
   if (isSubagent(session)) return 'subagent'
   if (briefSignals.has(signal)) return 'brief'
   if (purpose === 'compaction') return purpose
-  return purpose || signal?.aborted || !ANSWERED.includes(finish) ? 'other' : undefined
+  return purpose || !sessionId || signal?.aborted || !ANSWERED.includes(finish) ? 'other' : undefined
 }
 
 function parsed(line) {
@@ -38,18 +38,22 @@ export class Spending {
 
   /** Goes around every model call. */
   async *count(request, next) {
-    const session = request.sessionId && this.dsh.sessions.get(request.sessionId)
-    let usage, finish
+    // An automatic review names no session.
+    const { sessions, agents } = this.dsh
+    const session = request.sessionId ? sessions.get(request.sessionId) : agents.currentInitiator?.()?.session
+    let usage, finish, began
     try {
       for await (const chunk of next()) {
         if (chunk.type === 'usage') usage = chunk.usage
-        if (chunk.type === 'finish') finish = chunk.reason.kind
+        else if (chunk.type === 'finish') finish = chunk.reason.kind
+        else began = true
         yield chunk
       }
     } finally {
-      const purpose = session && purposeOf(request, session, finish)
-      const billed = ANSWERED.includes(finish) || Object.values(usage ?? {}).some(Boolean)
-      if (purpose && billed) this.#record(this.payer(session), { purpose, model: modelName(request), usage: usage ?? {} })
+      const counted = ANSWERED.includes(finish) || Object.values(usage ?? {}).some(Boolean)
+      // A stream that broke before its count has cost something too.
+      const purpose = session && (counted ? purposeOf(request, session, finish) : began && 'other')
+      if (purpose) this.#record(this.payer(session), { purpose, model: modelName(request), usage: usage ?? {} })
     }
   }
 
