@@ -13,10 +13,10 @@ from machines.state import State
 from watchkeeper.briefs.assembly.brief import assemble
 from watchkeeper.briefs.assembly.budget import Budget
 from watchkeeper.briefs.assembly.chronicle import Chronicle, chronicle_of
-from watchkeeper.briefs.assembly.edits import deleted_from, without
 from watchkeeper.briefs.assembly.summary import section
 from watchkeeper.briefs.assembly.transcript import transcript
 from watchkeeper.briefs.changes import Workspace
+from watchkeeper.briefs.edits import deleted_from, without
 from watchkeeper.briefs.history import History, PersonSaid, ToolRan
 from watchkeeper.briefs.saved import Saved
 from watchkeeper.briefs.workspace import read_workspace

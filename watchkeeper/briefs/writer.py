@@ -22,9 +22,9 @@ from machines.failures.classes import Failure
 from machines.state import State
 from machines.vocabulary import Capacity
 from watchkeeper.briefs.assembly.budget import Budget, budget_for
-from watchkeeper.briefs.assembly.edits import written_into
 from watchkeeper.briefs.assembly.summary import REPLY_TOKENS, flaw_in, instruction
 from watchkeeper.briefs.draft import Draft, preview_order, workspace_of
+from watchkeeper.briefs.edits import written_into
 from watchkeeper.briefs.history import History, PersonSaid, Takeover
 from watchkeeper.briefs.source import UNFINISHED, ModelCallFailed, Source
 from watchkeeper.home import Home
