@@ -87,7 +87,7 @@ class _Commands(click.Group):
 )
 @click.version_option(package_name="watchkeeper", prog_name="watchkeeper")
 def main() -> None:
-    """Keeps long DeepSeek Harness sessions working while nobody watches, and shows why it did what it did.
+    """Keeps long DeepSeek Harness (DSH), opencode and Codex sessions working while nobody watches, and shows why.
 
     SESSION is an id, the start of one, or a title. Data and config.toml live in $WATCHKEEPER_HOME.
 

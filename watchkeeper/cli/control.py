@@ -42,7 +42,7 @@ def _limits(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) 
 @click.option("--keep-going", is_flag=True, help="Send the model back while to-dos are open.")
 @click.option("--model", metavar="PROVIDER/MODEL", help="The model of this chain. The host's default stays as it is.")
 @click.option("--permission", metavar="MODE", help="The permission mode of this chain, such as read-only.")
-@click.option("--goal", is_flag=True, help="Make TASK a goal too, which DSH pursues round after round.")
+@click.option("--goal", is_flag=True, help="Make TASK a goal too, which the host pursues round after round.")
 @click.option("--budget", multiple=True, callback=_limits, metavar="UNIT=N",
               help="This chain's own budget: usd=N, tokens=N or hours=N. Repeat it for several.")  # fmt: skip
 @click.option("--after", metavar="SESSION", shell_complete=complete_session,
@@ -90,7 +90,7 @@ def stop(session: str, as_json: bool) -> None:
 @click.command()
 @click.argument("session", shell_complete=complete_session)
 @click.option("--note", default="", metavar="TEXT", help="Direction for the brief and the successor.")
-@click.option("--preset", metavar="NAME", help="Give the successor another of DSH's presets.")
+@click.option("--preset", metavar="NAME", help="Give the successor another DSH preset or opencode agent.")
 @click.option("--edit", is_flag=True, help="Open the brief in $EDITOR first.")
 @click.option("--dry-run", is_flag=True, help="Only print the brief.")
 @click.option("--cancel", is_flag=True, help="Call off a handoff that is under way.")
