@@ -277,3 +277,4 @@ def test_the_documented_job_exits_with_the_outcome():
         command = ["sh", "-ec", offline, "job", *lab.web_args]
         ran = subprocess.run(command, cwd=lab.work, env=environ, capture_output=True, text=True, timeout=180)
     assert (ran.returncode, ran.stdout) == (4, "Half done.\n"), ran.stderr
+    assert re.search(r"^\w{8}: stopped, because the credit", ran.stderr, re.M), ran.stderr

@@ -170,7 +170,7 @@ def test(
             each.failure_class,
             each.rule or "(none)",
             f"{each.action} {each.to or ''}".strip(),
-            "-" if each.wait_s is None else f"{each.wait_s:.12g}",
+            "-" if each.wait_s is None else f"{round(each.wait_s, 3):.12g}",
             each.signal,
         )
         for each in trials

@@ -61,8 +61,11 @@ def _verdict(row: dict[str, Any]) -> str:
         return "the time is up, and the work goes on"
     if row["result"] == "cancelled":
         return "cancelled"
-    need = row["needs_person"]
-    return f"{row['outcome']}: {need_text(msgspec.convert(need, Need))}" if need else str(row["outcome"])
+    outcome: str = row["outcome"]
+    if not row["needs_person"]:
+        return outcome
+    need = need_text(msgspec.convert(row["needs_person"], Need))
+    return need if need.startswith(outcome) else f"{outcome}: {need}"
 
 
 def _ending(session: str, deadline: float) -> dict[str, Any]:

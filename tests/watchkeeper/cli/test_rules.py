@@ -94,6 +94,11 @@ def test_one_failure_shows_what_decided_it():
     assert line.split() == ["server", "server", "continue", "90", "status", "503"]
 
 
+def test_the_wait_until_a_time_of_day_is_printed_to_the_millisecond(monkeypatch):
+    monkeypatch.setattr("watchkeeper.cli.rules.now_ms", lambda: 1_798_895_802_874)
+    assert " 63797.126 " in run("test", "--status", 429, "--message", "Limit reached, resets 4pm (Asia/Tokyo)").stdout
+
+
 def test_a_long_wait_is_printed_in_full():
     assert " 2592000 " in run("test", "--message", "Usage limit reached. Try again in 30 days").stdout
 
