@@ -1,6 +1,7 @@
 """`why`, as data."""
 
 import re
+from typing import get_args
 
 import pytest
 
@@ -8,11 +9,14 @@ from eventstore.errors import UnknownSession
 from eventstore.log import Commit
 from machines.events import decisions as d
 from machines.events import inputs as i
+from machines.outcome import Shortfall
 from machines.policy.settings import Handoff, Policy, Recovery, Rule
 from machines.session.decide import DECIDER_VERSION
+from machines.work import Running
 from tests.eventstore.stories import Story
 from watchkeeper.explain.phrases import short_id
 from watchkeeper.explain.why import explain
+from watchkeeper.explain.why.present import _EVIDENCE
 from watchkeeper.locales import Say
 
 
@@ -164,3 +168,17 @@ def test_a_long_session_is_not_read_whole(log, monkeypatch):
     monkeypatch.setattr(log.reader, "query", lambda *arguments: rows.append(query(*arguments)) or rows[-1])
     assert explain(log.reader, "s").subject == "handoff"
     assert sum(map(len, rows)) < 2_200
+
+
+def test_a_job_that_never_reported_is_explained(log):
+    story = Story.begin(log, "s").turn().step()
+    story.give(i.TurnEnded, turn=1, outcome="completed", running=Running(jobs=("build",)))
+    story.give(i.Woke, story.state.policy.recovery.job_wait_s)
+    explanation = explain(log.reader, "s")
+    assert "It needs you: job build has not reported" in explanation.headline.text
+    sentences = [each for section in explanation.sections for each in section.sentences]
+    assert [[*each.events] for each in sentences if "not reported" in each.text] == [ids(log, d.WaitGivenUp)]
+
+
+def test_whatever_leaves_work_undone_has_its_evidence():
+    assert _EVIDENCE.keys() == set(get_args(Shortfall))

@@ -172,7 +172,7 @@ def _list_others(tell: Telling, told: Found[Event] | None) -> None:
                 tell.line(say("A handoff, because {reason}."), each, reason=handoff.reason_for(tell, event))
             case d.Redirected() as event:
                 tell.line(say("A redirect, because {reason}."), each, reason=loop_text(event, say))
-            case d.RoundStarted() | d.RoundsEnded() as event:
+            case d.RoundStarted() | d.RoundsEnded() | d.FailureJudged(rule=None) as event:
                 tell.line("{text}", each, text=sentence(event, say))
             case d.FailureJudged(failure_class=kind, rule=rule, attempt=attempt):
                 template = say("A failure ({kind}): rule {rule}, attempt {attempt}.")

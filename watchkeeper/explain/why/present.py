@@ -5,7 +5,7 @@ from math import ceil
 
 from machines.events import decisions as d
 from machines.events import inputs as i
-from machines.outcome import shortfall
+from machines.outcome import Shortfall, shortfall
 from machines.policy.handoff_point import hands_off_at_point, limit_of
 from machines.state import State
 from machines.turn import Asking, Open
@@ -17,14 +17,17 @@ from watchkeeper.explain.why.context import tell_fullness, tell_limit
 from watchkeeper.explain.why.explanation import Sentence, Telling, sentence_from
 
 _STEPS_FOR_PACE = 20
-_EVIDENCE: dict[str, tuple[type[Event], ...]] = {
+_EVIDENCE: dict[Shortfall, tuple[type[Event], ...]] = {
     "turn-cut": (i.TurnEnded, i.TurnFailed, d.TurnLost, i.Rejoined),
     "question-expired": (i.QuestionExpired,),
     "check-owed": (i.TurnEnded, i.CheckSet),
     "check-fails": (i.Checked, i.EffectFailed),
     "open-todos": (i.TodosWritten,),
     "stuck": (d.Redirected,),
-    **dict.fromkeys(("goal-blocked", "goal-spent", "goal-idle"), (i.GoalChanged,)),
+    "job-unreported": (d.WaitGivenUp,),
+    "goal-blocked": (i.GoalChanged,),
+    "goal-spent": (i.GoalChanged,),
+    "goal-idle": (i.GoalChanged,),
 }
 
 
