@@ -185,6 +185,9 @@ class Supervisor:
             session = state.successor
         return session
 
+    def live_state(self, session: str) -> State | None:
+        return self.state(self.live_end(session))
+
     async def until(self, condition: Callable[[], object]) -> None:
         """Wait for a condition on committed state. Waiters slow no actor, however slow they are themselves."""
         await self._committer.until(condition)

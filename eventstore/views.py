@@ -14,8 +14,8 @@ _SIGNAL = """coalesce(
         json_extract(e.body, '$.signal')) AS signal"""
 
 
-def _of_kind(kind: str, **paths: str) -> str:
-    columns = ", ".join(f"json_extract(e.body, '$.{path}') AS {name}" for name, path in paths.items())
+def _of_kind(kind: str, *more: str, **paths: str) -> str:
+    columns = ", ".join([*(f"json_extract(e.body, '$.{path}') AS {name}" for name, path in paths.items()), *more])
     cause, indexed = ("", "") if kind.startswith("step.") else (" e.cause,", f" AND {NOT_A_STEP}")
     return f"SELECT e.id, {_TIME}, e.session,{cause} {columns} FROM events e WHERE kind = '{kind}'{indexed}"
 
@@ -26,12 +26,13 @@ FROM events e LEFT JOIN sessions s ON s.id = e.session""",
     "transitions": _of_kind("state.changed", source="source", target="to", moved_by="trigger"),
     "handoffs": _of_kind(
         "handoff.requested",
+        _SUCCESSOR,
         asked_by="by",
         used_tokens="reading.used_tokens",
         window_tokens="reading.window_tokens",
         limit_tokens="reading.limit.tokens",
         limit_source="reading.limit.source",
-    ).replace(" FROM events e", f", {_SUCCESSOR} FROM events e"),
+    ),
     "failures": f"""SELECT e.id, {_TIME}, e.session, e.cause,
     json_extract(e.body, '$.failure_class') AS class, {_SIGNAL},
     json_extract(e.body, '$.rule') AS rule, json_extract(e.body, '$.action') AS action,

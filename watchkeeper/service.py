@@ -20,7 +20,8 @@ from watchkeeper.alerts import AlertError, send_alert
 from watchkeeper.briefs.writers import Writers
 from watchkeeper.changes.tracker import Tracker
 from watchkeeper.checks.runner import Runner
-from watchkeeper.config import Config, ConfigError, load_config, watch_config
+from watchkeeper.config import Config, ConfigError, load_config
+from watchkeeper.config.watch import watch_config
 from watchkeeper.errors import UserError
 from watchkeeper.explain.messages import Messages
 from watchkeeper.held_tasks import follow_earlier

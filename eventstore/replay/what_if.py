@@ -100,7 +100,7 @@ def compare_incidents(
 
 
 class _Trial:
-    """The recorded session and its double under the other policy, one input at a time."""
+    """The recorded session, and the same under the other policy, one input at a time."""
 
     def __init__(self, policy: Policy, guess: _Guess, today: i.Windows | None) -> None:
         self.unsure_of: set[str] = set()
@@ -109,23 +109,23 @@ class _Trial:
         self._today = today or {}
 
     def run(self, source: Source, session: str) -> Comparison:
-        real, double = State(session=session), State(session=session, in_force=replace(NO_POLICY, policy=self._policy))
+        real, trial = State(session=session), State(session=session, in_force=replace(NO_POLICY, policy=self._policy))
         for step in steps_in(source.records(session)):
             parted = Comparison(session=session, result="different", event=step.id, decider=_decider(real))
             # Ids and jitter are drawn from the serial, and the record's later inputs name the real ids.
-            double = replace(double, serial=real.serial)
-            if (due := _earlier_timer(real, double, step)) is not None:
-                woke = take_step(double, i.Woke(at=due))
+            trial = replace(trial, serial=real.serial)
+            if (due := _earlier_timer(real, trial, step)) is not None:
+                woke = take_step(trial, i.Woke(at=due))
                 if deeds(woke.decisions):
                     return replace(parted, at=due, by_timer=True, would=tuple(woke.decisions))
                 if _probes(woke.decisions) and not real.imported:
                     return replace(parted, at=due, by_timer=True, result="cannot-tell", missing="probe")
-            if _had_more_time(real, double, step.cause):
+            if _had_more_time(real, trial, step.cause):
                 return replace(parted, at=step.cause.at, result="cannot-tell", missing="check")
-            other = take_step(double, self._as_it_would_arrive(step.cause, real))
+            other = take_step(trial, self._as_it_would_arrive(step.cause, real))
             if deeds(other.decisions) != deeds(step.decisions):
                 return replace(parted, at=step.cause.at, did=tuple(step.decisions), would=tuple(other.decisions))
-            real, double = step.applied_to(real), other.state
+            real, trial = step.applied_to(real), other.state
         return Comparison(session=session, result="same")
 
     def _as_it_would_arrive(self, cause: i.Input, real: State) -> i.Input:
@@ -153,19 +153,19 @@ class _Trial:
         return with_matches(replace(failure, message=self._guess.phrase), self._policy)
 
 
-def _earlier_timer(real: State, double: State, step: RecordedStep) -> int | None:
-    """When the double would have woken before this input, and sooner than the real session meant to."""
-    due, real_due, cause = wake_time(double), wake_time(real), step.cause
+def _earlier_timer(real: State, trial: State, step: RecordedStep) -> int | None:
+    """When the other policy would have woken before this input, and sooner than the real session meant to."""
+    due, real_due, cause = wake_time(trial), wake_time(real), step.cause
     nobody_watched = isinstance(cause, i.Rejoined) or (isinstance(cause, i.Observation) and cause.late)
     if due is None or due >= cause.at or nobody_watched or (real_due is not None and real_due <= due):
         return None
     return due
 
 
-def _had_more_time(real: State, double: State, cause: i.Input) -> bool:
+def _had_more_time(real: State, trial: State, cause: i.Input) -> bool:
     """For a check that timed out."""
     timed_out = isinstance(cause, i.Checked) and cause.run.timed_out
-    return timed_out and double.policy.checks.timeout_s > real.policy.checks.timeout_s
+    return timed_out and trial.policy.checks.timeout_s > real.policy.checks.timeout_s
 
 
 def deeds(decisions: Iterable[Event]) -> list[tuple[object, ...]]:

@@ -1,6 +1,5 @@
 """From a chain's histories to the text of a brief. It reads the workspace, blocks, and writes nothing."""
 
-import os
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from hashlib import sha256
@@ -19,10 +18,10 @@ from watchkeeper.briefs.changes import Workspace
 from watchkeeper.briefs.edits import deleted_from, without
 from watchkeeper.briefs.history import History, PersonSaid, ToolRan
 from watchkeeper.briefs.saved import Saved
-from watchkeeper.briefs.workspace import read_workspace
+from watchkeeper.briefs.workspace import is_here, read_workspace
 from watchkeeper.home import Home
 from watchkeeper.privacy.masking import Known, mask, replace_secrets
-from watchkeeper.privacy.scrubbing import rewritten
+from watchkeeper.privacy.texts import rewritten
 
 _UNWRITTEN = "(a file that a handoff writes)"
 
@@ -132,7 +131,7 @@ def workspace_of(histories: Sequence[History], home: Home) -> Workspace | None:
     last = histories[-1]
     project, directory = Path(last.project or last.directory), Path(last.directory)
     top = project if directory.is_relative_to(project) else directory
-    if not entries or not top.is_absolute() or not os.path.isdir(top):  # noqa: PTH112 - this never raises
+    if not entries or not is_here(top):
         return None
     tools = (entry for entry in entries if isinstance(entry, ToolRan))
     seen = {Path(path) for tool in tools for path in (*tool.read, *tool.created, *tool.changed)}

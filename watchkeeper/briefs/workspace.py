@@ -90,6 +90,10 @@ def untracked(directory: Path, home: Home) -> Iterator[str]:
     return (name for name in names if name == readable(name))
 
 
+def is_here(directory: Path) -> bool:
+    return directory.is_absolute() and os.path.isdir(directory)  # noqa: PTH112 - this never raises
+
+
 def _homes_in(directory: Path, home: Home) -> set[Path]:
     return {home.root} if directory in home.root.parents else set()
 

@@ -93,11 +93,8 @@ class Tracker:
                 baseline.shared = other.shared = True
                 other.save(self._home)
 
-    def _live_end(self, root: str) -> State | None:
-        return self._supervisor.state(self._supervisor.live_end(root))
-
     def _rests(self, root: str) -> bool:
-        state = self._live_end(root)
+        state = self._supervisor.live_state(root)
         busy = state and (state.working or state.turn_open or awaits_background(state))
         return not busy and self._supervisor.reaches(state.session if state else root)
 
@@ -105,7 +102,7 @@ class Tracker:
         """When the chain rests, when it begins a wait that may be long, and now and then."""
 
         def waits() -> bool:
-            state = self._live_end(root)
+            state = self._supervisor.live_state(root)
             return state is not None and outcome_of(state) in ("waiting", "delegating")
 
         with anyio.move_on_after(_MEASURE_EVERY_S):
@@ -115,11 +112,13 @@ class Tracker:
     async def _measure(self, stretch: _Stretch, last: Difference | None) -> Difference | None:
         supervisor, baseline = self._supervisor, stretch.baseline
         try:
-            state, joined = self._live_end(baseline.root), supervisor.log.reader.last_system(HostJoined)
+            state, joined = supervisor.live_state(baseline.root), supervisor.log.reader.last_system(HostJoined)
             ended_unseen = stretch.at_rest and state and joined and state.turn.at < joined.at
             until = state.turn.at if state and ended_unseen else None
             found = await _aside(lambda: baseline.difference(self._home, until))
-            if (stretch.at_rest or found != last) and self._live_end(baseline.root):  # it may have been forgotten
+            if (stretch.at_rest or found != last) and supervisor.live_state(
+                baseline.root
+            ):  # it may have been forgotten
                 measured = FilesMeasured(
                     at=until or supervisor.now(),
                     since=baseline.since,

@@ -9,7 +9,7 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from watchkeeper.briefs.workspace import read_workspace, untracked
+from watchkeeper.briefs.workspace import is_here, read_workspace, untracked
 from watchkeeper.home import Home
 
 _DIGEST_BYTES = 4
@@ -27,19 +27,15 @@ class Tree(NamedTuple):
     test_files: tuple[str, ...] = ()
 
 
-def _is_here(directory: Path) -> bool:
-    return directory.is_absolute() and os.path.isdir(directory)  # noqa: PTH112 - this never raises
-
-
 def untracked_tests(directory: Path, home: Path) -> tuple[str, ...]:
     """Once one of these is deleted, nothing else can name it. It blocks."""
-    files = untracked(directory, Home(home)) if _is_here(directory) else ()
+    files = untracked(directory, Home(home)) if is_here(directory) else ()
     return tuple(islice(filter(_TEST_FILE.search, files), _MOST_UNTRACKED))
 
 
 def read_tree(directory: Path, since: int, home: Path, untracked_then: tuple[str, ...] = ()) -> Tree:
     """Against how it was at `since` (ms). It blocks. What git ignores does not count, and nor does our own `home`."""
-    if not _is_here(directory):
+    if not is_here(directory):
         return Tree()
     workspace = read_workspace(directory, since, Home(home), seen=map(Path, untracked_then))
     ignored = "written" if workspace.in_git and not workspace.cut_short else None

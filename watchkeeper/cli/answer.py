@@ -5,7 +5,7 @@ from urllib.parse import quote
 import click
 
 from watchkeeper.cli import api
-from watchkeeper.cli.output import json_option, print_json, safe
+from watchkeeper.cli.output import json_option, print_result
 from watchkeeper.errors import UserError
 from watchkeeper.explain.phrases import short_id
 
@@ -17,10 +17,7 @@ def _send(request: str, verb: str, as_json: bool, **body: object) -> None:
         raise UserError("REQUEST is the six letters that `watchkeeper status` shows.")
     path = f"/api/requests/{quote(request)}/{verb}"
     row = api.call("POST", path, body | {"via": "cli"}, timeout=_WITH_HOST_STARTING_S)
-    if as_json:
-        print_json(row)
-    else:
-        click.echo(safe(f"{short_id(row['session'])}: {row['text']}"))
+    print_result(row, as_json, f"{short_id(row['session'])}: {row['text']}")
 
 
 @click.command()

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from watchkeeper.cli.output import json_option, open_reader, print_json, safe, supervisor_runs
+from watchkeeper.cli.output import json_option, open_reader, print_result, supervisor_runs
 from watchkeeper.cli.sources import complete_target, names_a_file
 from watchkeeper.home import Home
 from watchkeeper.hosts import FIRST_HOST
@@ -28,7 +28,7 @@ def brief(target: str, as_json: bool) -> None:
     """
     is_log = names_a_file(target) or target.endswith((".zstd", ".zip")) or (os.sep in target and Path(target).exists())
     text = _of_log(Path(target)) if is_log else _of_session(target)
-    print_json({"brief": text}) if as_json else click.echo(safe(text, keep_lines=True))
+    print_result({"brief": text}, as_json, text, keep_lines=True)
 
 
 def _of_log(path: Path) -> str:

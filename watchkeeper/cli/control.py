@@ -7,7 +7,15 @@ import click
 import msgspec
 
 from watchkeeper.cli import api
-from watchkeeper.cli.output import complete_session, host_option, json_option, open_reader, print_json, safe
+from watchkeeper.cli.output import (
+    complete_session,
+    host_option,
+    json_option,
+    open_reader,
+    print_json,
+    print_result,
+    safe,
+)
 from watchkeeper.cli.status import need_text
 from watchkeeper.cli.wait import timeout_option, wait_and_exit
 from watchkeeper.errors import UserError
@@ -16,13 +24,6 @@ from watchkeeper.explain.status import Need
 from watchkeeper.hosts import written
 
 _WITH_HOST_STARTING_S = 150
-
-
-def _report(row: dict[str, Any], as_json: bool, sentence: str) -> None:
-    if as_json:
-        print_json(row)
-    else:
-        click.echo(safe(sentence))
 
 
 def _limits(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) -> dict[str, float]:
@@ -68,7 +69,7 @@ def start(task: str, cwd: Path, wait: bool, timeout: int | None, as_json: bool, 
         click.echo(safe(row["session"]), err=True)
         wait_and_exit(row["session"], timeout, as_json)
     else:
-        _report(row, as_json, row["session"])
+        print_result(row, as_json, row["session"])
 
 
 @click.command()
@@ -84,7 +85,9 @@ def stop(session: str, as_json: bool) -> None:
       watchkeeper stop 3f2a
     """
     row = api.call("POST", f"{api.session_path(api.resolved(session))}/stop", timeout=_WITH_HOST_STARTING_S)
-    _report(row, as_json, f"Stopped {row['session']}" if row["stopped"] else "It has ended, so nothing was stopped.")
+    print_result(
+        row, as_json, f"Stopped {row['session']}" if row["stopped"] else "It has ended, so nothing was stopped."
+    )
 
 
 @click.command()
@@ -118,13 +121,13 @@ def handoff(
         raise UserError("Give only one of --edit, --dry-run, --cancel and --auto; the last two take no other option.")
     path = f"{api.session_path(api.resolved(session))}/handoff"
     if cancel:
-        _report(api.call("POST", f"{path}/cancel"), as_json, "The handoff is called off.")
+        print_result(api.call("POST", f"{path}/cancel"), as_json, "The handoff is called off.")
     elif auto is not None:
         row = api.call("POST", f"{path}/auto", {"enabled": auto})
-        _report(row, as_json, f"Automatic handoff is {'on' if auto else 'off'} for this chain.")
+        print_result(row, as_json, f"Automatic handoff is {'on' if auto else 'off'} for this chain.")
     elif dry_run:
         preview = api.call("POST", f"{path}/preview", {"note": note}, timeout=None)
-        print_json(preview) if as_json else click.echo(safe(preview["brief"], keep_lines=True))
+        print_result(preview, as_json, preview["brief"], keep_lines=True)
     else:
         _hand_off(path, {"note": note, "preset": preset, **(_edited_brief(path, note) if edit else {})}, as_json)
 
@@ -145,7 +148,7 @@ def _hand_off(path: str, body: dict[str, object], as_json: bool) -> None:
             click.echo(f"Your edited brief was not used:\n\n{safe(str(body['brief']), keep_lines=True)}\n", err=True)
         raise
     if row["state"] not in ("briefing", "handed-off"):
-        _report(row, as_json, "It hands off at its next step boundary.")
+        print_result(row, as_json, "It hands off at its next step boundary.")
         return
     if row["state"] == "briefing":
         _say_why_it_waits(row["host"])
@@ -153,7 +156,7 @@ def _hand_off(path: str, body: dict[str, object], as_json: bool) -> None:
     if row["state"] != "handed-off":
         why = need_text(msgspec.convert(row["needs_person"], Need)) if row["needs_person"] else "called off"
         raise UserError(f"The handoff did not finish, and the session is still usable: {why}")
-    _report(row, as_json, f"Handed off to {row['successor']}")
+    print_result(row, as_json, f"Handed off to {row['successor']}")
 
 
 def _say_why_it_waits(host: str) -> None:
@@ -189,7 +192,7 @@ def pause(session: str | None, everything: bool, as_json: bool) -> None:
       watchkeeper pause --all
     """
     row = _for_one_or_all("pause", session, everything)
-    _report(row, as_json, "Paused: watchkeeper starts nothing until you resume. A running turn goes on.")
+    print_result(row, as_json, "Paused: watchkeeper starts nothing until you resume. A running turn goes on.")
 
 
 @click.command()
@@ -214,7 +217,7 @@ def resume(session: str | None, everything: bool, stopped: bool, as_json: bool) 
         _resume_stopped(as_json)
         return
     row = _for_one_or_all("resume", session, everything)
-    _report(row, as_json, "The pause of all sessions is over." if everything else f"Resumed {row['session']}")
+    print_result(row, as_json, "The pause of all sessions is over." if everything else f"Resumed {row['session']}")
 
 
 def _resume_stopped(as_json: bool) -> None:

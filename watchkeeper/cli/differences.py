@@ -15,8 +15,10 @@ from eventstore.replay.what_if import Comparison
 from machines.events.decisions import RetryPlanned
 from machines.session.decide import DECIDER_VERSION
 from machines.vocabulary import Event
-from watchkeeper.cli.output import local_time, safe
-from watchkeeper.explain.activity import Narrator, sentence
+from watchkeeper.cli.output import safe
+from watchkeeper.cli.times import local_time
+from watchkeeper.explain.activity import sentence
+from watchkeeper.explain.narrator import Narrator
 from watchkeeper.explain.trials import MISSING_TEXTS
 from watchkeeper.locales import Say
 

@@ -12,8 +12,10 @@ from eventstore.records import Record
 from machines.events.codec import KINDS
 from machines.events.decisions import Moved, Notified
 from machines.events.inputs import TurnStarted
-from watchkeeper.cli.output import local_time, safe
-from watchkeeper.explain.activity import ACTIVITY_KINDS, Narrator
+from watchkeeper.cli.output import safe
+from watchkeeper.cli.times import local_time
+from watchkeeper.explain.activity import ACTIVITY_KINDS
+from watchkeeper.explain.narrator import Narrator
 from watchkeeper.explain.phrases import short_id
 
 _PRINT_EVERY_S = 0.2

@@ -9,16 +9,10 @@ import click
 
 from machines.events.codec import KINDS
 from machines.events.system import SYSTEM
-from watchkeeper.cli.output import (
-    TIME,
-    complete_session,
-    json_option,
-    local_time,
-    open_reader,
-    print_json,
-    safe,
-)
-from watchkeeper.explain.activity import ACTIVITY_KINDS, Entry, Narrator
+from watchkeeper.cli.output import complete_session, json_option, open_reader, print_json, safe
+from watchkeeper.cli.times import TIME, local_time
+from watchkeeper.explain.activity import ACTIVITY_KINDS
+from watchkeeper.explain.narrator import Entry, Narrator
 from watchkeeper.explain.phrases import short_id
 
 _LATEST = 200

@@ -16,18 +16,12 @@ from eventstore.replay.what_if import compare
 from machines.policy.settings import Policy
 from machines.state import State
 from watchkeeper.cli import differences
-from watchkeeper.cli.output import (
-    json_option,
-    local_time,
-    open_reader,
-    parse_time,
-    print_json,
-    safe,
-)
+from watchkeeper.cli.output import json_option, open_reader, print_json, safe
 from watchkeeper.cli.sources import complete_target, open_target
+from watchkeeper.cli.times import local_time, parse_time
 from watchkeeper.cli.why import event_id
 from watchkeeper.errors import UserError
-from watchkeeper.explain.activity import Narrator
+from watchkeeper.explain.narrator import Narrator
 from watchkeeper.explain.phrases import count
 
 DIVERGED, BEHAVIOUR_CHANGED = 1, 3  # exit statuses; 2 is click's, for a mistyped command

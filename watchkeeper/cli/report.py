@@ -8,16 +8,9 @@ import msgspec
 
 from actors.clock import now_ms
 from machines.usage import Prices
-from watchkeeper.cli.output import (
-    TIME,
-    json_option,
-    local_time,
-    open_reader,
-    print_json,
-    safe,
-    supervisor_runs,
-)
+from watchkeeper.cli.output import json_option, open_reader, print_json, safe, supervisor_runs
 from watchkeeper.cli.status import need_text, request_lines
+from watchkeeper.cli.times import TIME, local_time
 from watchkeeper.config import ConfigError, load_config
 from watchkeeper.explain.checks import report_lines
 from watchkeeper.explain.cost import cost_text, part_text

@@ -16,12 +16,13 @@ from watchkeeper.cli import api
 from watchkeeper.cli.output import (
     complete_session,
     json_option,
-    local_time,
     open_reader,
     print_json,
     print_json_lines,
+    print_result,
     safe,
 )
+from watchkeeper.cli.times import local_time
 from watchkeeper.errors import UserError
 from watchkeeper.explain.notes import Note, notes_of
 from watchkeeper.explain.phrases import short_id
@@ -95,7 +96,7 @@ def notes(session: str, cancel: str | None, resend: str | None, start: bool, wai
     if cancel is not None:
         row = api.call("POST", f"{_notes_path(session, cancel)}/cancel")
         later = "It is in the session's inbox, and is withdrawn when its host answers, unless the model reads it first."
-        print_json(row) if as_json else click.echo("Cancelled." if row["status"] == "cancelled" else later)
+        print_result(row, as_json, "Cancelled." if row["status"] == "cancelled" else later)
     elif resend is not None:
         _follow(session, api.call("POST", f"{_notes_path(session, resend)}/resend", {"start": start}), wait, as_json)
     elif as_json:

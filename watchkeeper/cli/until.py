@@ -3,7 +3,7 @@
 import click
 
 from watchkeeper.cli import api
-from watchkeeper.cli.output import complete_session, json_option, print_json, safe
+from watchkeeper.cli.output import complete_session, json_option, print_result
 from watchkeeper.errors import UserError
 
 
@@ -31,10 +31,7 @@ def until(session: str, command: str | None, keep_going: bool | None, clear: boo
     if not body:
         raise UserError("Give a command, --keep-going, --no-keep-going or --clear.")
     row = api.call("POST", f"{api.session_path(api.resolved(session))}/until", body)
-    if as_json:
-        print_json(row)
-        return
     check = row["check"] or {}
     wanted = [f"`{check.get('command')}` passes"] * bool(check.get("command"))
     wanted += ["no to-do is open"] * bool(check.get("keep_going"))
-    click.echo(safe(f"It goes on until {' and '.join(wanted)}." if wanted else "It has no check now."))
+    print_result(row, as_json, f"It goes on until {' and '.join(wanted)}." if wanted else "It has no check now.")

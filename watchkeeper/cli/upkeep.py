@@ -9,15 +9,15 @@ import msgspec
 
 from eventstore.log import Log, LogBusy
 from watchkeeper.cli.output import (
-    DURATION,
     complete_session,
     json_option,
     open_reader,
-    print_json,
     print_json_lines,
+    print_result,
     safe,
     supervisor_runs,
 )
+from watchkeeper.cli.times import DURATION
 from watchkeeper.explain.phrases import count, short_id
 from watchkeeper.home import Home
 from watchkeeper.upkeep import backup as backups
@@ -40,10 +40,7 @@ def backup(directory: Path | None, as_json: bool) -> None:
     """
     home = Home.locate()
     copy = backups.backup(home, directory or home.root / "backups" / time.strftime("%Y%m%d-%H%M%S"))
-    if as_json:
-        print_json({"backup": str(copy.root)})
-    else:
-        click.echo(safe(f"Backed up to {copy.root}"))
+    print_result({"backup": str(copy.root)}, as_json, f"Backed up to {copy.root}")
 
 
 @click.command()

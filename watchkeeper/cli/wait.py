@@ -8,8 +8,9 @@ import click
 import msgspec
 
 from watchkeeper.cli import api
-from watchkeeper.cli.output import DURATION, complete_session, json_option, print_json, safe
+from watchkeeper.cli.output import complete_session, json_option, print_json, safe
 from watchkeeper.cli.status import need_text, request_lines
+from watchkeeper.cli.times import DURATION
 from watchkeeper.explain.phrases import short_id
 from watchkeeper.explain.requests import Shown
 from watchkeeper.explain.status import Need

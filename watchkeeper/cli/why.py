@@ -8,8 +8,9 @@ import click
 
 from eventstore.recording import Recording
 from machines.events.decisions import FailureJudged, HandoffRequested, Stopped
-from watchkeeper.cli.output import json_option, local_time, print_json, safe
+from watchkeeper.cli.output import json_option, print_json, safe
 from watchkeeper.cli.sources import complete_target, open_target
+from watchkeeper.cli.times import local_time
 from watchkeeper.explain.why import Explanation, Sentence, explain
 
 _WIDEST = 110

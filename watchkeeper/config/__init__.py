@@ -3,10 +3,9 @@
 import os
 import re
 import tomllib
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
-from functools import lru_cache
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Annotated, Any, NoReturn
+from typing import Annotated, Any
 
 from msgspec import Meta, Struct, field, structs
 
@@ -16,13 +15,12 @@ from machines.policy.settings import Alerts, Handoff, Policy, about
 from watchkeeper.config.check import ConfigError, checked, fold
 from watchkeeper.config.keys import keys_of
 
-__all__ = ["KEYS", "Config", "ConfigError", "load_config", "parse_config", "read_config_text", "watch_config"]
+__all__ = ["KEYS", "Config", "ConfigError", "load_config", "parse_config", "read_config_text"]
 
 MAX_CHARS = 256_000
 _MAX_KEY_PARTS = 8  # a setting has three at most, and tomllib's time and memory grow with the square
 _THRESHOLD_VARIABLE = "HANDOFF_THRESHOLD"
 _NOT_SETTINGS = ("threshold_source", "default_rules")
-_SETTLED_AFTER_POLLS = 4
 
 # Each takes a string that is left open too, so that nothing is scanned twice.
 STRING_OR_COMMENT = re.compile(
@@ -109,45 +107,6 @@ def config_warnings(policy: Policy) -> Iterator[str]:
     """What is surely a mistake, but does not keep the file from loading."""
     for number, rule in enumerate(policy.recovery.rules, 1):
         yield from (f"recovery.rules[{number}].codes: {problem}" for problem in code_problems(rule.codes))
-
-
-async def watch_config(
-    path: Path,
-    environ: Mapping[str, str],
-    on_change: Callable[[Config | ConfigError], Awaitable[None]],
-    *,
-    current: Config | None = None,
-    poll_s: float = 0.25,
-) -> NoReturn:
-    """Report each change from `current`, the config in force, until cancelled.
-
-    A reading counts once it has stayed the same for a few polls, because editors save in steps: they empty the file or
-    move it away first. A file that is mended is reported even if it is back to what it was.
-    """
-    import anyio  # the commands that only read the file do without it
-
-    reported: Config | str | None = current
-    previous, polls = None, 0
-
-    @lru_cache(maxsize=1)
-    def parse(text: str) -> Config | ConfigError:
-        """Returns the error, since one that is raised would not be remembered."""
-        try:
-            return parse_config(text, environ, source=path.name)
-        except ConfigError as error:
-            return error
-
-    while True:
-        try:
-            reading = parse(read_config_text(path))
-        except ConfigError as error:
-            reading = error
-        comparable = reading if isinstance(reading, Config) else str(reading)
-        previous, polls = comparable, polls + 1 if comparable == previous else 1
-        if polls >= _SETTLED_AFTER_POLLS and comparable != reported:
-            reported = comparable
-            await on_change(reading)
-        await anyio.sleep(poll_s)
 
 
 def _parse_toml(text: str) -> dict[str, Any]:

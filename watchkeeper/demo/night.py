@@ -77,7 +77,7 @@ async def play(supervisor: Supervisor, host: str, model: ScriptedModel, workspac
     )
 
     def is_at_rest(session: str) -> bool:
-        state = supervisor.state(supervisor.live_end(session))
+        state = supervisor.live_state(session)
         return state is not None and not (state.working or owed(state))
 
     sessions = []

@@ -1,6 +1,7 @@
 """Events and states become sentences here, and only here. The text is not escaped for any medium.
 
-- What people ask for: `status` and its `line`, `activity`, `why/`, `report` with its `gaps`, `notes` and `trials`.
+- What people ask for: `status` and its `line`, `activity` with its `narrator`, `why/`, `notes`, `trials`, and
+  `report` with its `cost`, `files`, `gaps` and `results`.
 - What the actors send: `messages`.
-- The words for codes: `reasons`, `stops` and `actions`; and for amounts, `phrases`.
+- The words for codes: `reasons`, `stops`, `actions`, `outcomes`, `checks` and `requests`; and for amounts, `phrases`.
 """

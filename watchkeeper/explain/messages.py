@@ -82,7 +82,7 @@ class Messages:
 
     def notice(self, state: State, about: News) -> str:
         """A host may show only the first 90 characters or so until it is clicked, so ids and details come last."""
-        say = Say(language_written(state.first_title)).of(state.host)
+        say = _say_in(state)
         match about:
             case "stop":
                 assert state.stop
@@ -115,7 +115,7 @@ class Messages:
         text = self.notice(state, about)
         asked = [each for each in open_in(state) if about in (("outcome", "stop") if each.expired else ("waiting",))]
         if asked:
-            text += "\n\n" + alert_text(state, asked, Say(language_written(state.first_title)).of(state.host))
+            text += "\n\n" + alert_text(state, asked, _say_in(state))
         return f"watchkeeper: {state.title or state.session}", text
 
     def own_alert(self, event: HostStayedDown | StorageFailed) -> tuple[str, str]:
@@ -124,6 +124,10 @@ class Messages:
             return say("watchkeeper: sessions run unsupervised"), event.reason
         say = say.of(event.host)
         return say("watchkeeper: {host} is down"), reason_text(event.reason, say)
+
+
+def _say_in(state: State) -> Say:
+    return Say(language_written(state.first_title)).of(state.host)
 
 
 def _what_happened(resume: Resume) -> str:

@@ -16,10 +16,10 @@ from machines.events import system as s
 from machines.events.system import SYSTEM
 from machines.usage import Prices
 from machines.vocabulary import Event
-from watchkeeper.explain.activity import Entry, Narrator
 from watchkeeper.explain.cost import Cost, cost_of
 from watchkeeper.explain.files import Changes, changes_of
 from watchkeeper.explain.gaps import Gap, gaps_since
+from watchkeeper.explain.narrator import Entry, Narrator
 from watchkeeper.explain.results import last_answer, open_todos
 from watchkeeper.explain.status import Status, status_of
 from watchkeeper.locales import ENGLISH, Say

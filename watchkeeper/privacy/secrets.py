@@ -1,4 +1,4 @@
-"""The door through which all text passes on its way into the log, a brief, a transcript or an alert.
+"""Masks all text on its way into the log, a brief, a transcript or an alert.
 
 A secret in what a host or a model wrote becomes "[masked]". One in the person's own words must still reach the model,
 so it becomes "[masked:1a2b3c4d5e6f]" and is kept in a private file beside the chain's transcript.
@@ -23,7 +23,8 @@ from eventstore.errors import StorageError
 from eventstore.files import replace_file
 from machines.events.inputs import BriefWritten, Command
 from watchkeeper.privacy.masking import PLACEHOLDER, Known, mask, replace_secrets
-from watchkeeper.privacy.scrubbing import has_text, is_excerpt, rewritten
+from watchkeeper.privacy.scrubbing import is_excerpt
+from watchkeeper.privacy.texts import has_text, rewritten
 
 _known = lru_cache(maxsize=1)(Known)
 

@@ -1,6 +1,7 @@
 """The routes behind `answer`, `approve` and `deny`."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NoReturn
 
 import anyio
@@ -15,11 +16,18 @@ from eventstore.reader import IMPORTED, Reader
 from machines import asking, requests
 from machines.events import decisions as d
 from machines.events import inputs as i
-from machines.state import State
 from watchkeeper import replies
 from watchkeeper.explain.activity import sentence
 from watchkeeper.locales import Say
-from watchkeeper.web.context import about_session, await_host_of, body_of, json_response, say_of, supervisor_of
+from watchkeeper.web.context import (
+    about_session,
+    await_host_of,
+    body_of,
+    json_response,
+    say_of,
+    state_of,
+    supervisor_of,
+)
 
 _TAKEN_WITHIN_S = 30
 
@@ -59,10 +67,7 @@ async def _reply(request: Request, body: _Body, reply_to: Callable[[asking.Reque
     supervisor, named = supervisor_of(request), request.path_params["request"].strip().lower()
     reader = supervisor.log.reader
     session, asked = _find(reader, named, say_of(request))
-
-    def state() -> State:
-        return supervisor.state(session) or State(session=session)
-
+    state = partial(state_of, request, session)
     about_session(request, session)
     say, reply = say_of(request), reply_to(asked)
     if requests.find(state(), named):

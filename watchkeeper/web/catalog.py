@@ -4,9 +4,8 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from machines.policy.trial import Catalog
-from watchkeeper.hosts import known
 from watchkeeper.hosts.adapter import Adapter
-from watchkeeper.web.context import ask_each, hosts_of, json_response
+from watchkeeper.web.context import ask_each, hosts_of, json_response, named_host
 
 _ANSWER_S = 3
 
@@ -17,10 +16,9 @@ async def _catalog(host: Adapter) -> Catalog:
 
 
 async def catalog_of(request: Request) -> Catalog | None:
-    """Of the host that the address names, or else the usual one. None if it does not say."""
-    hosts = hosts_of(request)
-    name = known(request.query_params.get("host", hosts.usual()))
-    return (await ask_each([hosts.adapters[name]], _catalog, _ANSWER_S)).get(name)
+    """None if the host does not say."""
+    host = named_host(request)
+    return (await ask_each([host], _catalog, _ANSWER_S)).get(host.name)
 
 
 async def all_models(request: Request) -> list[str]:

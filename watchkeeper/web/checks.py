@@ -50,7 +50,7 @@ async def change(request: Request) -> Response:
     if body == _Change():
         raise UserError("Give a command, keep_going, or both.")
     session = await session_to_act_on(request)
-    state = supervisor.state(supervisor.live_end(session))
+    state = supervisor.live_state(session)
     old = state.chain.check if state else Check()
     wish = await check_set(
         request,

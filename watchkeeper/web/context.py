@@ -16,6 +16,7 @@ from eventstore.errors import UnknownSession
 from machines.state import State
 from watchkeeper.explain.reasons import reason_text
 from watchkeeper.home import Home
+from watchkeeper.hosts import known
 from watchkeeper.hosts.adapter import Adapter
 from watchkeeper.locales import Say, language_of
 from watchkeeper.notes.checks import refusal
@@ -46,6 +47,12 @@ def about_host(request: HTTPConnection, name: str) -> str:
     """From now on, {host} in this request's sentences and errors is that one."""
     request.state.host = name
     return name
+
+
+def named_host(request: HTTPConnection) -> Adapter:
+    """The one that the address names, or else the usual one."""
+    hosts = hosts_of(request)
+    return hosts.adapters[known(request.query_params.get("host", hosts.usual()))]
 
 
 def about_session(request: HTTPConnection, session: str) -> str:

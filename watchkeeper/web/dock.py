@@ -126,9 +126,8 @@ def view_of(supervisor: Supervisor, session: str, model: Model, say: Say) -> Vie
     if state is None or state.imported:
         return View(line=Line("unwatched", say("not watched yet")), actions=("handoff",), chain=(session,))
     live_end, broken = supervisor.live_end(session), supervisor.storage_error
-    earlier = (supervisor.state(live_end) or state).chain.earlier
-    say = say.of(state.host)
-    check = (supervisor.state(live_end) or state).chain.check
+    chain, say = (supervisor.state(live_end) or state).chain, say.of(state.host)
+    check = chain.check
     return View(
         line=Line("storage", say("cannot write the log"), "error", detail=str(broken))
         if broken
@@ -140,7 +139,7 @@ def view_of(supervisor: Supervisor, session: str, model: Model, say: Say) -> Vie
         check=Wanted(check.command, check.keep_going, set_sentence(check, say)) if check.is_set else None,
         predecessor=Earlier(state.predecessor, predecessor_title(state)) if state.predecessor else None,
         successor=live_end if live_end != session else None,
-        chain=(*(old for old in earlier if supervisor.live_end(old) == live_end), live_end),
+        chain=(*(old for old in chain.earlier if supervisor.live_end(old) == live_end), live_end),
     )
 
 
@@ -182,7 +181,7 @@ async def _events(supervisor: Supervisor, session: str, model: Model, say: Say) 
     beat_at = anyio.current_time() + _BEAT_S
     while True:
         version = _version(supervisor)
-        states = supervisor.state(session), supervisor.state(supervisor.live_end(session)), version[1]
+        states = supervisor.state(session), supervisor.live_state(session), version[1]
         if states != seen:
             seen = states
             notes = history_of(explained.notes_of(supervisor.log.reader, session, say), states[1])

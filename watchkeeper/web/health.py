@@ -4,11 +4,11 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from watchkeeper.hosts import FIRST_HOST, known
+from watchkeeper.hosts import FIRST_HOST
 from watchkeeper.passes import Passes
 from watchkeeper.upkeep.health import Health, HostHealth
 from watchkeeper.web import catalog
-from watchkeeper.web.context import about_host, home_of, hosts_of, json_response, supervisor_of
+from watchkeeper.web.context import about_host, home_of, hosts_of, json_response, named_host, supervisor_of
 from watchkeeper.web.guard import login_address
 
 
@@ -27,9 +27,9 @@ async def health(request: Request) -> Response:
 
 
 async def obstacles(request: Request) -> Response:
-    hosts = hosts_of(request)
-    name = about_host(request, known(request.query_params.get("host", hosts.usual())))
-    return json_response(await hosts.adapters[name].obstacles(home_of(request).root))
+    host = named_host(request)
+    about_host(request, host.name)
+    return json_response(await host.obstacles(home_of(request).root))
 
 
 async def login(request: Request) -> Response:

@@ -187,17 +187,17 @@ def _named_note(request: Request) -> tuple[str, Note]:
 
 
 def _is_open(supervisor: Supervisor, session: str, note_id: str) -> bool:
-    state = supervisor.state(supervisor.live_end(session))
+    state = supervisor.live_state(session)
     return state is not None and note_id in open_notes(state)
 
 
 def _is_on_its_way(supervisor: Supervisor, session: str, note_id: str) -> bool:
-    state = supervisor.state(supervisor.live_end(session))
+    state = supervisor.live_state(session)
     return state is not None and any(n.message.id == note_id and n.status in ON_ITS_WAY for n in state.chain.notes)
 
 
 def _is_being_withdrawn(supervisor: Supervisor, session: str, note_id: str) -> bool:
-    state = supervisor.state(supervisor.live_end(session))
+    state = supervisor.live_state(session)
     note = find(state, note_id) if state else None
     return state is not None and note is not None and note.cancelling and state.inbox.status != "set"
 

@@ -13,7 +13,7 @@ from actors.clock import now_ms
 from eventstore.log import Log
 from tests.eventstore.stories import Story, a_night
 from watchkeeper.cli import COMMANDS, main
-from watchkeeper.cli.output import parse_duration, parse_time
+from watchkeeper.cli.times import parse_duration, parse_time
 
 
 @pytest.fixture(autouse=True)

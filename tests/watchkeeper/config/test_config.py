@@ -5,7 +5,8 @@ import pytest
 import trio
 
 from machines.policy.settings import Policy, Rule
-from watchkeeper.config import MAX_CHARS, ConfigError, load_config, parse_config, watch_config
+from watchkeeper.config import MAX_CHARS, ConfigError, load_config, parse_config
+from watchkeeper.config.watch import watch_config
 
 URL = "jsons://user:hunter2@example.invalid/hook"
 SAMPLE = f"""\

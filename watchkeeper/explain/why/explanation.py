@@ -10,7 +10,7 @@ from eventstore.recording import Source
 from machines.events.inputs import PolicyAdopted
 from machines.policy.settings import Policy
 from machines.vocabulary import Event
-from watchkeeper.explain.activity import name_of
+from watchkeeper.explain.narrator import name_of
 from watchkeeper.explain.phrases import duration
 from watchkeeper.locales import Say
 

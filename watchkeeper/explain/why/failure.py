@@ -7,6 +7,7 @@ from machines.events import decisions as d
 from machines.events import inputs as i
 from machines.vocabulary import Event
 from watchkeeper.explain.actions import ACTIONS
+from watchkeeper.explain.activity import failure_label
 from watchkeeper.explain.reasons import reason_text
 from watchkeeper.explain.why.explanation import Found, Sentence, Telling, found, sentence_from
 
@@ -46,7 +47,7 @@ def tell_error(tell: Telling, before: int) -> None:
     tell.section(say("The failure"))
     match failed and failed.event:
         case i.TurnFailed(turn=turn, failure=failure, open_tools=tools):
-            label = " ".join(str(part) for part in (failure.status, failure.code) if part)
+            label = failure_label(failure)
             template = say("Turn {turn} failed with {label}:") if label else say("Turn {turn} failed:")
             tell.line(template, failed, quote=failure.message, turn=turn, label=label)
             if tools:

@@ -22,7 +22,8 @@ from watchkeeper.hosts.dsh.logs import Header, LogCut, LogDamaged, LogFile
 from watchkeeper.hosts.dsh.past_calls import PastCalls, Subagents
 from watchkeeper.hosts.dsh.translate import Cursor
 from watchkeeper.privacy.masking import Known
-from watchkeeper.privacy.scrubbing import Scrubber, has_text
+from watchkeeper.privacy.scrubbing import Scrubber
+from watchkeeper.privacy.texts import has_text
 
 _COMMITS_PER_BATCH = 200
 

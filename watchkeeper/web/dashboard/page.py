@@ -19,7 +19,8 @@ from machines.events.codec import kind_of
 from machines.events.system import PolicyLoaded, PolicyRejected
 from watchkeeper.errors import UserError
 from watchkeeper.explain import requests
-from watchkeeper.explain.activity import Narrator, sentence
+from watchkeeper.explain.activity import sentence
+from watchkeeper.explain.narrator import Narrator
 from watchkeeper.explain.phrases import duration, safe, short_id
 from watchkeeper.explain.status import NextAction, Status
 from watchkeeper.hosts import written

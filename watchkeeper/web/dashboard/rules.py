@@ -16,7 +16,7 @@ from machines.failures.classes import FailureClass
 from machines.failures.signals import BROAD, SPECIFIC, VAGUE
 from machines.policy.settings import DEFAULT_RULES, Policy, Rule
 from machines.policy.trial import Catalog, try_failure
-from machines.vocabulary import Event
+from machines.vocabulary import Event, provider_of
 from watchkeeper.config import ConfigError, parse_config
 from watchkeeper.config.edit import ConfigFile
 from watchkeeper.config.keys import Key
@@ -63,7 +63,7 @@ async def show(request: Request) -> Response:
             blank=row_of(Rule(when="any", action="continue")),
             built_in=[row_of(rule) for rule in DEFAULT_RULES],
             models=models,
-            providers=list(dict.fromkeys(model.partition("/")[0] for model in models)),
+            providers=list(dict.fromkeys(map(provider_of, models))),
             conditions=[*get_args(FailureClass), "any", "status"],
             actions=_ACTION_NAMES,
             signals=_SIGNALS,
