@@ -219,6 +219,23 @@ def test_notes_and_files_that_come_during_an_upload_neither_merge_nor_vanish(pag
     assert sent == [("q1", 1), ("q2", 0), ("q3", 0), ("q4", 2), ("q4!", 0)]
 
 
+def test_attached_files_outlast_a_reload_until_they_are_sent(page, site):
+    def reload_once_stored():
+        page.wait_for_function("() => dispatchEvent(new Event('beforeunload', { cancelable: true }))")
+        page.reload()
+
+    site.visit("/sessions/{idle1}")
+    page.get_by_label("Attach files").set_input_files({"name": "kept.csv", "mimeType": "text/csv", "buffer": b"1,2"})
+    expect(page.locator("#steer")).to_contain_text("kept.csv")
+    reload_once_stored()
+    expect(page.locator("#steer")).to_contain_text("kept.csv")
+    page.get_by_label("A note for the model").press("Enter")
+    link = page.locator("#note-list").get_by_role("link", name="kept.csv")
+    assert site.get(link.get_attribute("href")).content == b"1,2"
+    reload_once_stored()
+    assert page.evaluate("async () => (await import('/static/shelf.js')).unshelve(IDBKeyRange.lowerBound(''))") is None
+
+
 def test_a_forgotten_session_leaves_every_open_page(page, site, expected_errors):
     expected_errors.append("status of 404")
     tabs = [page, page.context.new_page(), page.context.new_page()]

@@ -221,10 +221,13 @@ def test_the_dashboard_answers_on_a_phone_and_a_second_press_lands_nowhere(produ
     form.get_by_label("Your own words").last.fill("Otter")
     product.api("POST", f"/api/sessions/{session}/pause")
     expect(page.locator(f"#chain-{session}")).to_contain_text("paused")  # what was typed outlasts a refresh
+    assert page.evaluate("window.pressed")
+    page.reload()
+    expect(form.get_by_label("Your own words").last).to_have_value("Otter")
     press(form, "Send the answer")
     product.rests(session)
 
-    assert page.evaluate("window.pressed") and (product.lab.work / "first").exists()
+    assert (product.lab.work / "first").exists()
     _, denied, answered = results(product, session)
     chosen = [each.get("custom", each["selected"]) for each in json.loads(answered)["answers"]]
     assert "rejected" in denied and chosen == [["Postgres"], ["z"], "Otter"]

@@ -19,6 +19,7 @@ _MOST_READ = 64 << 20
 _NO_LINK_OR_WAIT = getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0)
 _TEST_FILE = re.compile(
     r"(?i:(?:^|[/._-])(?:tests?|specs?|conftest|testdata|snapshots?|e2e)(?:$|[/._-]))|[a-z0-9](?:Tests?|Spec)[./]"
+    r"|(?i:(?:^|/)(?:(?:gnu)?makefile|justfile|pytest\.ini|tox\.ini|noxfile\.py|(?:jest|vitest)\.config\.\w+)$)"
 )
 
 

@@ -160,6 +160,7 @@ def test_a_check_is_set_and_cleared_from_the_pill(dock, expected_errors):
     todos.check()
     Dock(dock.page, dock.product).start(Reply("done"))
     expect(command).to_have_count(0)
+    dock.page.reload()
     dock.show(dock.title)
     button("Set the check").click()
     expect(dock.state).to_have_text("verified")

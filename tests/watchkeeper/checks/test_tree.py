@@ -44,6 +44,7 @@ def test_what_git_ignores_is_no_change_and_its_settings_are_not_obeyed(tmp_path)
 
 def test_test_files_are_known_by_the_customs_of_each_language(tmp_path):
     tests = ["tests/a.py", "test_a.py", "a_test.go", "a.spec.ts", "src/__tests__/a.js", "FooTest.java", "conftest.py"]
+    tests += ["Makefile", "web/jest.config.js"]
     for name in (*tests, "latest.py", "contest/inspect.py", "Attestation.java", "special.c"):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).touch()

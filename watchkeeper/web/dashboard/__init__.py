@@ -3,6 +3,7 @@
 import mimetypes
 from pathlib import Path
 
+from starlette.responses import FileResponse
 from starlette.routing import BaseRoute, Mount, Route
 from starlette.staticfiles import StaticFiles
 
@@ -12,6 +13,9 @@ from watchkeeper.web.dashboard.page import page
 # Windows takes these from its registry, where they are often text/plain. A browser would then refuse the files.
 mimetypes.add_type("text/javascript", ".js")
 mimetypes.add_type("text/css", ".css")
+
+# The dock and the dashboard keep the files of a draft in the same way.
+_SHELF = Path(__file__).parents[2] / "hosts/dsh/plugin/dock/shelf.js"
 
 routes: list[BaseRoute] = [
     Route("/", page(overview.chains)),
@@ -24,5 +28,6 @@ routes: list[BaseRoute] = [
     Route("/rules/preview", rules.preview, methods=["POST"]),
     Route("/rules/save", rules.save, methods=["POST"]),
     Route("/live", live.changes),
+    Route("/static/shelf.js", lambda _: FileResponse(_SHELF)),
     Mount("/static", StaticFiles(directory=Path(__file__).with_name("static"))),
 ]

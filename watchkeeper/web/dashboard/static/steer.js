@@ -1,6 +1,7 @@
 // The steering box. Enter takes the note out of it into a queue, which goes out in order.
 import { coalesced, refresh } from './live.js'
 import { post } from './page.js'
+import { discard, shelve, unshelve } from './shelf.js'
 import { steadily } from './steady.js'
 
 // No answer, a lapsed login, a supervisor that is away, or a full disk.
@@ -17,9 +18,24 @@ export function steerWith(form) {
   const draft = `watchkeeper:dashboard-draft:${form.dataset.api}`
   const queue = []
   let chosen = []
+  let shelved = []
 
   const names = (list) => list.map(({ name }) => name).join(', ')
   const keep = () => sessionStorage.setItem(draft, [...queue.map((note) => note.text), text.value].filter(Boolean).join('\n'))
+
+  const unsent = () => [...queue.flatMap((note) => note.files), ...chosen]
+  const isShelved = (list) => list.length === shelved.length && list.every((file, n) => file === shelved[n])
+  const keepFiles = coalesced(async () => {
+    await restored
+    const list = unsent()
+    if (!isShelved(list)) await (list.length ? shelve(draft, list) : discard(draft)).then(() => (shelved = list), () => {})
+  })
+  const restored = unshelve(draft).then((list) => {
+    if (!list) return
+    shelved = list
+    chosen = [...list, ...chosen]
+    draw()
+  })
 
   function draw(error = '') {
     steadily(() => {
@@ -29,6 +45,7 @@ export function steerWith(form) {
       Object.assign(problem, { textContent: error, hidden: !error })
     })
     keep()
+    keepFiles()
   }
 
   function putBack(note) {
@@ -83,6 +100,6 @@ export function steerWith(form) {
     flush()
   })
   document.addEventListener('refreshed', flush)
-  // The browser keeps only the text across a reload.
-  addEventListener('beforeunload', (event) => (chosen.length || queue.length) && event.preventDefault())
+  // After a reload, what was queued is back in the box, and so would not be sent.
+  addEventListener('beforeunload', (event) => (queue.length || !isShelved(unsent())) && event.preventDefault())
 }

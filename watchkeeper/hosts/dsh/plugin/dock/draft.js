@@ -22,15 +22,15 @@ class Draft extends Store {
     super({ text: '', files: [], midTurn: false, problem: null, historyOpen: false, until: null })
     this.#name = `draft.${session}`
     watch(this.#name, () => {
-      const { text = '', files = [] } = read(this.#name) ?? {}
-      this.set({ text, files, midTurn: false })
+      const { text = '', files = [], until = null } = read(this.#name) ?? {}
+      this.set({ text, files, until, midTurn: false })
     })
   }
 
   edit(changes) {
     this.set({ problem: null, ...changes })
-    const { text, files } = this.value
-    if (!write(this.#name, text || files.length ? { text, files } : null)) this.set({ problem: t(NOT_STORED) })
+    const { text, files, until } = this.value
+    if (!write(this.#name, text || files.length || until ? { text, files, until } : null)) this.set({ problem: t(NOT_STORED) })
   }
 
   /** Adds what it does not hold already. */

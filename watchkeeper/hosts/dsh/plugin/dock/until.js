@@ -7,7 +7,7 @@ import { Problem, TextButton } from './widgets.js'
 
 function Form({ sessionId, check, draft, close, autoFocus }) {
   const { text, keepGoing } = draft.value.until
-  const edit = (changes) => draft.set({ until: { text, keepGoing, ...changes } })
+  const edit = (changes) => draft.edit({ until: { text, keepGoing, ...changes } })
   const [problem, setProblem] = React.useState(null)
   const send = (body) => command(sessionId, 'until', body).then(close, ({ message }) => setProblem(message))
   function onSubmit(event) {
@@ -39,17 +39,17 @@ function Form({ sessionId, check, draft, close, autoFocus }) {
   )
 }
 
-/** The pill's button, and the form that it opens. What is typed there is the chain's, and outlasts a switch of session. */
+/** The pill's button, and the form that it opens. What is typed there is the chain's, and outlasts a switch or a reload. */
 export function useUntil(sessionId, view, draft) {
   const [id, openedHere] = [React.useId(), React.useRef(false)]
   const [isOpen, check] = [Boolean(useStore(draft).until), view?.check]
   function close() {
-    draft.set({ until: null })
+    draft.edit({ until: null })
     document.getElementById(id)?.focus()
   }
   function onClick() {
     openedHere.current = true
-    draft.set({ until: isOpen ? null : { text: check?.command ?? '', keepGoing: check?.keep_going ?? false } })
+    draft.edit({ until: isOpen ? null : { text: check?.command ?? '', keepGoing: check?.keep_going ?? false } })
   }
   const title = check?.text ?? t('Have the work go on until a command passes, or no to-do is open')
   const button = { id, className: check ? 'wk-primary' : '', title, disabled: !view, 'aria-expanded': isOpen, onClick }
