@@ -5,6 +5,7 @@ import signal
 
 import pytest
 
+from machines.events.decisions import SubagentHeld
 from machines.events.inputs import StepAsked
 from tests.e2e.asking import asked
 from tests.e2e.product import QUICK, Product
@@ -12,7 +13,7 @@ from tests.e2e.scenes import held
 from tests.lab import until
 from tests.opencode.lab import ASKS_BEFORE_TOUCH, OpencodeLab
 from tests.opencode.world import OpencodeWorld
-from watchkeeper.demo.model import Reply, bash, todos
+from watchkeeper.demo.model import Reply, ToolCall, bash, todos
 from watchkeeper.demo.words import in_words_of
 from watchkeeper.explain.phrases import short_id
 
@@ -61,6 +62,15 @@ def test_the_brake_redirects_a_loop_and_then_stops_it(product):
     assert product.reaches(session, "stopped").stop.reason == "loop"
     product.rests(session)
     assert len(product.model.requests()[-1].user_messages) == 2
+
+
+def test_the_brake_ends_a_subagent_that_loops_and_its_parent_goes_on(product):
+    looping = in_words_of("opencode", bash("echo 1 failed; exit 1"))
+    product.model.script(looping, marker="the-looper", repeat=True)
+    call = ToolCall("task", {"description": "help", "prompt": "the-looper", "subagent_type": "general"})
+    session = begin(product, Reply(tools=[call]), Reply("Done alone"))
+    assert ending(product, session)[1]["answer"] == "Done alone"
+    assert [each.why.used for each in product.events(session, SubagentHeld)] == [16]
 
 
 def test_requests_are_answered_from_the_command_line(product):

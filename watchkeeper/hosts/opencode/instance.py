@@ -100,9 +100,12 @@ class Question(Wire, frozen=True):
     wait_ms: int = 0
     broke_off: bool = False
     subagent: bool = False
+    child: str = ""  # the subagent whose step it is
 
     def of_subagent(self, catalog: Catalog) -> SubagentAsked:
-        return SubagentAsked(at=self.time, model=self.model, unlisted=catalog.is_unlisted(self.model))
+        unlisted = catalog.is_unlisted(self.model)
+        asked = SubagentAsked(at=self.time, model=self.model, unlisted=unlisted, subagent=self.child)
+        return repetition.with_calls(asked, [_returned(call) for call in self.calls])
 
     def of_step(self, catalog: Catalog) -> StepAsked:
         capacity = catalog.capacity_of(self.model) or Capacity()

@@ -39,7 +39,10 @@ export class Gate {
   async beforeStep(session, messages) {
     const root = await session.root()
     const model = modelName(session.settings(messages).model)
-    if (root !== session) return (await this.ask('subagentGate', root, { model })) === true && session.abort()
+    if (root !== session) {
+      const calls = partsOf(messages.at(-1), 'tool').map(callOf)
+      return (await this.ask('subagentGate', root, { model, child: session.id, calls })) === true && session.abort()
+    }
 
     await this.instance.eventsSoFar()
     const { turn, question, reply, fresh } = await session.inOrder(async () => {
