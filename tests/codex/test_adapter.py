@@ -26,6 +26,7 @@ from tests.contract.scenes import (
     set_inbox,
     start,
     succeed,
+    waiting,
 )
 from tests.world import until
 from watchkeeper.briefs.history import PersonSaid
@@ -94,6 +95,19 @@ async def test_a_note_stays_ours_while_a_tool_runs_and_costs_no_request(world):
     flag.unlink()
     await world.seen.ended(session)
     assert len(world.model.requests(session=session)) == 2 and heard(world, session) == ["TASK!", "KEPT!"]
+
+
+async def test_a_note_after_a_denied_command_is_read_in_the_next_step(world):
+    session = await waiting(world, "approval")
+    request = (await world.seen.next(session, RequestOpened)).request
+    world.model.script(
+        lambda asked: Reply("Seen") if "NOTE!" in asked.user_text else Reply(fault="stall"),
+        session=session,
+        repeat=True,
+    )
+    assert (await set_inbox(world, session, message("NOTE!"))).claimed == ()
+    await world.host.perform(session, PassAnswer(id="a", key=request.key, reply=asking.Reply(verdict="deny")))
+    assert (await world.seen.ended(session)).answer == "Seen"
 
 
 async def test_a_note_costs_no_request_after_a_call_that_leaves_its_command_running(world):

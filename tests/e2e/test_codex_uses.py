@@ -130,6 +130,12 @@ def test_start_gives_a_goal(product):
     assert product.lab.call("thread/goal/get", threadId=session)["goal"]["objective"] == "Reach for it"
 
 
+def test_a_goal_that_codex_refuses_starts_nothing(product):
+    refused = product.cli("start", "Too long. " * 500, "--goal", check=False)
+    assert refused.returncode and "the task was not given" in refused.stderr and "4000" in refused.stderr
+    assert not product.model.requests(marker="Too long.")
+
+
 def test_the_brake_stops_a_goal_whose_rounds_call_no_tool(product):
     assert product.reaches(product.start("Talk for ever", goal=True), "stopped").stop.reason == "idle-goal"
 
@@ -185,6 +191,18 @@ def test_a_note_written_during_the_last_step_is_read_in_that_turn_and_cuts_no_re
     assert [each.user_text.count("NOTE!") for each in product.model.requests(session=session)] == [0, 1]
     assert "Finished" in str(product.model.requests(session=session)[1].body)
     assert len(product.events(session, TurnEnded)) == 1
+
+
+def test_a_note_that_was_passed_on_just_before_a_handoff_is_read_once_by_the_successor(product):
+    product.model.script(shell(once_there_is("noted"), input_tokens=850_000), marker="Fill it up")
+    old = product.start("Fill it up")
+    until(lambda: product.model.requests(session=old))
+    product.cli("steer", old, "NOTE!")
+    until(lambda: product.state(old).chain.notes[0].status == "delivered")
+    (product.lab.work / "noted").touch()
+    product.rests(new := product.successor(old))
+    steps = [*product.model.requests(session=old, summary=False), *product.model.requests(session=new)]
+    assert [each.user_text.count("NOTE!") for each in steps] == [0, 1]
 
 
 def test_the_brake_stops_a_loop_that_spans_the_rounds_of_a_goal(product):

@@ -1,5 +1,6 @@
 """What we do to a goal. An active one starts a turn whenever Codex can, so it is made active only within one."""
 
+from actors.host import HostError, HostUnavailable
 from watchkeeper.hosts.codex.background import goal_of, phase_of
 from watchkeeper.hosts.codex.journal import Mark
 from watchkeeper.hosts.codex.thread import Thread
@@ -7,7 +8,12 @@ from watchkeeper.hosts.codex.thread import Thread
 
 async def give(thread: Thread, objective: str) -> None:
     await thread.mark(Mark(type="aimed", wake=True))
-    await _set(thread, objective=objective, status="paused", origin="user")
+    try:
+        await _set(thread, objective=objective, status="paused", origin="user")
+    except HostUnavailable:
+        raise
+    except HostError as error:
+        raise HostError(f"Codex refused the goal, so the task was not given: {error}.") from error
 
 
 async def arm(thread: Thread) -> None:
