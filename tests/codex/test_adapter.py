@@ -133,6 +133,7 @@ async def test_the_persons_queue_moves_and_their_thread_only_grows(world):
     await world.seen.ended(new)
     assert heard(world, new) == ["BRIEF!", "STEER!", "QUEUED!"]
     assert world.lab.call("thread/queue/list", threadId=old)["data"] == []
+    assert world.lab.messages(old) == ["TASK!", "STEER!"]
     assert world.lab.about(old)["path"] == str(record) and record.read_bytes().startswith(before)
 
 

@@ -100,7 +100,7 @@ async def _check_wake(watching: Watching, thread: Thread, effect: SetInbox, *, h
 async def _collect(source: Thread, thread: Thread, *, retire: bool) -> None:
     """Each message is in the successor's journal before it leaves the source."""
     daemon = source.server.daemon
-    if retire and ("retired", thread.id) not in source.state.keyed:
+    if retires := retire and ("retired", thread.id) not in source.state.keyed:
         await goals.move(source, thread)
         await inheritance.take_over(source, thread)
         await _retire(source, thread.id)
@@ -117,6 +117,8 @@ async def _collect(source: Thread, thread: Thread, *, retire: bool) -> None:
         await source.mark(Mark(type="declared"))
     for each in queued:
         await daemon.call("thread/queue/delete", threadId=source.id, queuedSubmissionId=each["id"])
+    if retires:  # only now, since Codex would go on to its queue after it
+        await _tell_person(source, thread.id)
 
 
 async def _retire(source: Thread, successor: str) -> None:
@@ -126,8 +128,11 @@ async def _retire(source: Thread, successor: str) -> None:
     except OSError as error:
         raise HostUnavailable(f"Cannot write {error.filename}: {error.strerror}.") from error
     await source.mark(Mark(type="retired", key=successor, thread=successor))
+
+
+async def _tell_person(source: Thread, successor: str) -> None:
+    """With the only line that a client can put on their screen without calling the model."""
     if source.loaded and not source.state.turn:
-        # The only line that a client can put on the person's screen without calling the model.
         line, last = shlex.join(["echo", _HANDED_OFF.format(successor=successor)]), source.state.last_turn
         with anyio.move_on_after(_TOLD_WITHIN_S), suppress(HostError):
             await source.server.daemon.call("thread/shellCommand", threadId=source.id, command=line)
