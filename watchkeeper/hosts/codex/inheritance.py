@@ -3,6 +3,7 @@
 from contextlib import suppress
 
 from actors.host import HostError
+from watchkeeper.hosts.codex import sending
 from watchkeeper.hosts.codex.journal import Mark
 from watchkeeper.hosts.codex.record import Line, is_subagents_result, text_in
 from watchkeeper.hosts.codex.requests import script_in
@@ -33,13 +34,7 @@ async def relay_results(watching: Watching, thread: Thread) -> None:
             async with watching.at(name) as old:
                 for line in old.state.results:
                     if ("relayed", key := str(line.end)) not in old.state.keyed:
-                        item = {
-                            "type": "message",
-                            "role": "user",
-                            "content": [{"type": "input_text", "text": _told(line)}],
-                        }
-                        await thread.load()
-                        await thread.server.daemon.call("thread/inject_items", threadId=thread.id, items=[item])
+                        await sending.inject(thread, _told(line))
                         await old.mark(Mark(type="relayed", key=key))
 
 

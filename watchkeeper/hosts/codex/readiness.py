@@ -31,7 +31,6 @@ _WANTED = {
     "thread/goal/get": "a thread counts as done between the rounds of its goal",
     "thread/goal/set": "a goal cannot be given, stopped or handed off",
     "thread/backgroundTerminals/list": "no terminal is waited for",
-    "thread/inject_items": "a successor is not told the results of earlier threads' background work",
     "thread/shellCommand": "the TUI is not told of a handoff",
 }
 _LEAK = "could write in {root}, and so leave its sandbox through watchkeeper's home, {home}"

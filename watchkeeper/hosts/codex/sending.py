@@ -34,9 +34,15 @@ async def place_brief(thread: Thread) -> None:
     if (brief := state.mail.unplaced_brief) and not state.turn:
         await thread.load()
         await thread.mark(Mark(type="sent", ids=(brief.id,)))
-        item = {"type": "message", "role": "user", "content": [{"type": "input_text", "text": text_in(brief.parts)}]}
-        await thread.server.daemon.call("thread/inject_items", threadId=thread.id, items=[item])
+        await inject(thread, text_in(brief.parts))
         await thread.until(lambda: state.turn or not state.mail.unplaced_brief)
+
+
+async def inject(thread: Thread, text: str) -> None:
+    """For the model's next request. It starts no turn and cuts no reply."""
+    await thread.load()
+    item = {"type": "message", "role": "user", "content": [{"type": "input_text", "text": text}]}
+    await thread.server.daemon.call("thread/inject_items", threadId=thread.id, items=[item])
 
 
 async def _send(thread: Thread, method: str, letters: list[Letter], before: frozenset[str], **named: str) -> None:
