@@ -277,9 +277,11 @@ class Night:
             self._later(setattr, found, "archived", False)
 
     def answer(self, session):
-        """In DSH's page, and at the same time through us whatever the log shows as open."""
+        """In DSH's page, and at the same time through us whatever the log shows as open. People look where that is."""
+        states = filter(None, map(self.rig.supervisor.state, self.rig.dsh.sessions)) if self.rig.supervisor else ()
+        state = next((each for each in states if each.chain.requests), None)
+        session = state.session if state else session
         self.rig.agenda.after(0.002 * (len(self.acts) % 2), self.rig.dsh.answer, session)
-        state = self.rig.supervisor and self.rig.supervisor.state(session)
         for request in (each.request for each in state.chain.requests) if state else ():
             reply = asking.Reply(
                 verdict="approve" if request.kind == "approval" else "answer", choices=(asking.Choice(),)
