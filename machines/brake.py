@@ -32,9 +32,9 @@ def redirect(state: State) -> d.Redirected | None:
 
 
 def stop(state: State) -> d.Stopped | None:
-    """A pause allows no redirect, and is the person's own wish."""
-    why = found(state)
-    if why and (state.paused or (state.chain.loop.probation and not may_be_waiting(state))):
+    """A pause allows no redirect, and is the person's own wish. Nor does a host that ends with the turn."""
+    why, can_redirect = found(state), state.abilities.lasts and not state.paused
+    if why and (not can_redirect or (state.chain.loop.probation and not may_be_waiting(state))):
         return d.Stopped(reason=why.reason, used=why.count, limit=why.limit)
     return None
 

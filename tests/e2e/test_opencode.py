@@ -178,7 +178,7 @@ def test_a_long_wait_goes_to_a_fallback_unless_recovery_is_off(product):
     assert product.cli("wait", session).stdout.strip() == "ok"
 
 
-def test_opencode_run_is_watched_from_its_first_step_and_never_cut_short():
+def test_opencode_run_is_watched_from_its_first_step_and_is_cut_short_only_by_a_stop():
     with Product(start=False, lab=OpencodeLab(start=False, config={"agent": {}})) as product:
         lab, model = product.lab, product.model
         product.cli("plugin", "install", "--host", "opencode")
@@ -201,6 +201,10 @@ def test_opencode_run_is_watched_from_its_first_step_and_never_cut_short():
         assert [each.step for each in product.events(session, StepAsked)] == [1, 2]
         assert [each.usage.prompt for each in product.events(session, Spent)] == [700]
         assert "ends with the turn" in product.cli("why", session).stdout
+
+        process, session = run("Loop-it", *[bash("false")] * 20)
+        assert process.wait(120) == 1
+        assert product.reaches(session, "stopped").stop.reason == "loop"
 
         process, session = run("Stop-it", held(Reply("never"))[0])
         until(lambda: product.events(session, StepAsked))

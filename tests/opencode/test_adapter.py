@@ -29,6 +29,7 @@ from tests.contract.scenes import (
 from tests.world import until
 from watchkeeper.briefs.source import ModelCallFailed
 from watchkeeper.demo.model import Reply, ToolCall, bash, todos
+from watchkeeper.hosts.opencode.past import pasts_of
 from watchkeeper.hosts.opencode.permissions import Rule, allows
 from watchkeeper.hosts.processes import search
 
@@ -327,9 +328,11 @@ async def test_a_providers_key_never_leaves_the_plugin(world, monkeypatch):
 
     monkeypatch.setattr(WebSocket, "receive", overheard)
     session = await finished(world, bash(f"echo {key}"), Reply(f"It is {key}"))
-    await world.host.history(session)
+    history = await world.host.history(session)
     await world.host.models()
     assert "echo [masked]" in str(frames) and key not in str(frames)
+    [exported] = await anyio.to_thread.run_sync(pasts_of, [session], world.lab.environ)
+    assert exported.history == history
 
 
 async def test_our_server_wants_its_password_which_is_in_no_file(world):

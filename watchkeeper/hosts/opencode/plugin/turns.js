@@ -91,12 +91,19 @@ function recordEnd(session, how) {
   session.brokenAt = broke ? session.journal.last('end').seq : undefined
 }
 
+/** An `opencode run` that we have stopped would pass for a success. */
+function tellShell({ id }) {
+  process.stderr.write(`watchkeeper ended this turn. \`watchkeeper why ${id.slice(-8)}\` says why.\n`)
+  process.exitCode = 1
+}
+
 /** The person closes their opencode, which answers no more calls. That stops whatever work has more to do. */
 export function quit(session) {
   const { turn, journal } = session
   if (turn) recordEnd(session, { error: turn.error ?? turn.reply?.error, replyId: turn.reply?.id, finish: turn.reply?.finish })
   const wasBroken = session.brokenAt && session.brokenAt === journal.last('start', 'end', 'stop', 'retired')?.seq
-  if (wasBroken || session.instance.checks.runsIn(session)) session.record('stop')
+  if (isOneOff && wasBroken && journal.last('end').by === 'hold') tellShell(session)
+  else if (wasBroken || session.instance.checks.runsIn(session)) session.record('stop')
 }
 
 /** Ends the turn that the journal shows as open, when the opencode that ran it has gone. */
