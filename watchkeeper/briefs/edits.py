@@ -13,7 +13,7 @@ from watchkeeper.briefs.assembly.steps import COLOURS
 from watchkeeper.briefs.assembly.summary import section
 from watchkeeper.briefs.history import AnyEntry, PersonSaid
 from watchkeeper.privacy.masking import PLACEHOLDER
-from watchkeeper.privacy.scrubbing import rewritten
+from watchkeeper.privacy.texts import rewritten
 
 _DELETED = "[deleted by the user]"
 _LEAD_WORDS = 6  # the most that a brief puts before a line, as in "|| (same result as later) $"
