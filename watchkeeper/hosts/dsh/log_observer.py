@@ -23,6 +23,7 @@ class LogObserver:
         self._translator = Translator(header.cwd, zone=local_zone())
         self._inherited = header.is_seeded
         self._step: tuple[int, int] | None = None  # its number and start, while its question is still to be put
+        self._last_step = 0
         self._model: str | None = None
         self._window: int | None = None
         self._reserved = 0
@@ -44,7 +45,7 @@ class LogObserver:
         with suppress(*UNKNOWN_SHAPE):
             self._follow(event)
         # The model and its window are logged after the step starts, so the question waits for the step's result.
-        if self._step and event.type in ("assistant/message", "assistant/attempt", "step/end"):
+        if self._step and event.type in ("assistant/message", "assistant/attempt", "step/end", "turn/end"):
             questions.append(self._translator.repetition.added_to(self._question(*self._step)))
         found = questions + self._translator.feed(event)
         for observation in found:
@@ -70,8 +71,12 @@ class LogObserver:
                 self._between_steps = True
             case "turn/end":
                 self._between_steps, self._step = False, None
+                number, self._last_step = self._last_step + 1, 0
+                if event.data["reason"]["kind"] == "blocked":  # a step that was held has no start in the log
+                    self._step = number, event.time
             case "step/start":
-                self._between_steps, self._step = False, (msgspec.convert(event.data["step"], int), event.time)
+                self._last_step = msgspec.convert(event.data["step"], int)
+                self._between_steps, self._step = False, (self._last_step, event.time)
             case "compaction/start" | "compaction/prune" if self._between_steps:
                 self._squeezed = True
             case "request/header":

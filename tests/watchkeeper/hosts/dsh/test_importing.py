@@ -87,6 +87,14 @@ def test_a_compaction_between_steps_shows_that_the_point_was_reached(log):
     assert events(log, d.HandoffRequested)[0].reading.used_tokens == 678_464
 
 
+@pytest.mark.parametrize(("tokens", "handoffs", "stops"), [(700_000, 1, 0), (1000, 0, 1)])
+def test_a_blocked_step_is_put_to_the_gate_as_any_other(log, tokens, handoffs, stops):
+    report = take(log, DshLog().turn().step(tokens).add("turn/end", turn=1, reason={"kind": "blocked"}).plain())
+    assert (report.handoffs, report.stops) == (handoffs, stops)
+    assert [asked.step for asked in events(log, i.StepAsked)] == [1, 2]
+    assert check(log.reader, SESSION).result == "same"
+
+
 def test_the_policy_in_force_applies_with_its_phrases(log):
     policy = Policy(recovery=Recovery(rules=(Rule(when="server", message="busy", action="stop"),)))
     assert take(log, night().plain(), policy).stops == 1
