@@ -115,20 +115,26 @@ def _codex_turns(lab, thread, lines):
             return messages if is_quoted else []
         return [each._replace(answered=False) for each in messages if line.at <= last_asked_at]
 
-    turns, turn = [], Turn()
+    turns, turn, briefs = [], Turn(), []
     for line in lines:
-        if line.kind == "task_started":
+        if line.kind == "message" and line.body["role"] == "user":  # a brief that came between turns shows only so
+            message = _message(f"{thread}-brief", record.text_in(line.body["content"][:1]), by_person=False)
+            briefs += [(message, line)] if message.kind == "brief" else []
+        elif line.kind == "task_started":
             turns.append(turn := Turn("interrupted", line.at))
         elif line.kind == "CommandExecution" and line.body.get("source") == "user_shell":  # our word of a handoff
             turns.pop()
         elif line.kind == "UserMessage":
             parts = zip(line.body["client_id"].split("+"), line.body["content"], strict=True)
             messages = [_message(name, part["text"].strip(), kinds[name] in ("task", "note")) for name, part in parts]
-            turn.messages += read_of(messages, line)
+            turn.messages += read_of([each for each in messages if each.kind != "brief"], line)
         elif line.kind == "task_complete":
             turn.end, turn.ended_at = "error" if line.body.get("error") else "completed", line.at
         elif line.kind == "turn_aborted":
             turn.end, turn.ended_at = cuts.get(line.body["turn_id"]) or "stop", line.at
+    for message, line in briefs:
+        if read_of([message], line) or any(each.messages for each in turns):
+            turns[0].messages.append(message)
     return turns
 
 
