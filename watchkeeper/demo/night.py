@@ -60,7 +60,9 @@ async def play(supervisor: Supervisor, host: str, model: ScriptedModel, workspac
         Reply("The release notes are written."),
         marker=_THROTTLED,
     )
-    script(Reply("Our servers are overloaded", status=503), marker=_OUTAGE, model="deepseek-flash", repeat=True)
+    # The header hurries a host through its own retries, which would otherwise add most of a minute.
+    overloaded = Reply("Our servers are overloaded", status=503, headers={"retry-after-ms": "300"})
+    script(overloaded, marker=_OUTAGE, model="deepseek-flash", repeat=True)
     script(Reply("The test suite is upgraded."), marker=_OUTAGE, model="backup-1")
     script(Reply("Insufficient Balance", status=402), marker=_BROKE)
     script(bash("echo 1 failed; exit 1", "Run the test"), marker=_CIRCLING, repeat=True)
