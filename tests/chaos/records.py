@@ -99,7 +99,8 @@ def in_codex(lab):
 def _codex_turns(lab, thread, lines):
     marks = journal.marks_in(lab.places.journal(thread))
     cuts = {mark.key: mark.why for mark in marks if mark.type == "cut"}
-    kinds = {message.id: message.kind for message in _ours_in(marks)}
+    ours = {each.text.strip(): _message(each.id, each.text, each.kind in ("task", "note")) for each in _ours_in(marks)}
+    resumes = {each.id for each in _ours_in(marks) if each.kind == "resume"}
     successor = next((mark.thread for mark in marks if mark.type == "retired"), None)
     passed_on = _ours_in(journal.marks_in(lab.places.journal(successor))) if successor else []
     brief = "".join(message.text for message in passed_on if message.kind == "brief")
@@ -117,17 +118,17 @@ def _codex_turns(lab, thread, lines):
 
     turns, turn, briefs = [], Turn(), []
     for line in lines:
-        if line.kind == "message" and line.body["role"] == "user":  # a brief that came between turns shows only so
-            message = _message(f"{thread}-brief", record.text_in(line.body["content"][:1]), by_person=False)
-            briefs += [(message, line)] if message.kind == "brief" else []
-        elif line.kind == "task_started":
+        if line.kind == "task_started":
             turns.append(turn := Turn("interrupted", line.at))
         elif line.kind == "CommandExecution" and line.body.get("source") == "user_shell":  # our word of a handoff
             turns.pop()
-        elif line.kind == "UserMessage":
-            parts = zip(line.body["client_id"].split("+"), line.body["content"], strict=True)
-            messages = [_message(name, part["text"].strip(), kinds[name] in ("task", "note")) for name, part in parts]
-            turn.messages += read_of([each for each in messages if each.kind != "brief"], line)
+        elif line.kind == "message" and line.body["role"] == "user":  # as the model gets it, which is without ids
+            found = [ours[text] for part in line.body["content"] if (text := part["text"].strip()) in ours]
+            turn.messages += read_of([each for each in found if each.kind == "person"], line)
+            briefs += [(each, line) for each in found if each.kind == "brief"]  # one may come between turns
+        elif line.kind == "UserMessage":  # resumes can have the same text
+            names = line.body["client_id"].split("+")
+            turn.messages += read_of([Message(name, "resume", "") for name in names if name in resumes], line)
         elif line.kind == "task_complete":
             turn.end, turn.ended_at = "error" if line.body.get("error") else "completed", line.at
         elif line.kind == "turn_aborted":

@@ -8,6 +8,7 @@ from typing import Any
 
 from machines.vocabulary import OUR_PREFIX
 from watchkeeper.hosts.codex.journal import Letter, Mark
+from watchkeeper.hosts.codex.record import text_in
 
 _BETWEEN_IDS = "+"
 
@@ -74,11 +75,16 @@ class Mail:
             letters = [self.known.get(name) or Letter(name, []) for name in given.split(_BETWEEN_IDS)]
         else:
             letters = [Letter(message["id"], as_input(message["content"]))]
-        self.enter(letters)
+        self._enter(letters)
         return letters
 
-    def enter(self, letters: list[Letter]) -> None:
-        """They are in the history. A brief can show there twice: as the model gets it, and as a user message."""
+    def find_in(self, content: list[dict[str, Any]]) -> None:
+        """In a message of the model's history. That has no ids, and is written first: a crash may leave only it."""
+        for text in (part["text"].strip() for part in content if "text" in part):
+            sent = (each for each in self.unrecorded if each.id in self.sent)
+            self._enter([each for each in sent if text_in(each.parts[:1]).strip() == text][:1])
+
+    def _enter(self, letters: list[Letter]) -> None:
         self.unread += [letter for letter in letters if letter.id not in self._recorded]
         self._recorded.update(letter.id for letter in letters)
 

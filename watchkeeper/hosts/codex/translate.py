@@ -201,8 +201,8 @@ class Translator:
             self.used = body["info"]["last_token_usage"]["total_tokens"]
         elif is_subagents_result(line) or (is_terminals_result(line) and not self.turn_open):
             self.results.append(line)
-        elif line.kind == "message" and (brief := self.mail.unplaced_brief):
-            self.mail.enter([brief] if text_in(body["content"]) == text_in(brief.parts) else [])
+        elif line.kind == "message" and body["role"] == "user":
+            self.mail.find_in(body["content"])
         elif self.turn:
             yield from self._read_in(self.turn, line)
 
