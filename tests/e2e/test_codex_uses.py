@@ -5,7 +5,7 @@ import threading
 
 import pytest
 
-from machines.events.decisions import FailureJudged, ResumeRequested
+from machines.events.decisions import FailureJudged, ResumeRequested, SubagentHeld
 from machines.events.inputs import BackgroundChanged, BriefFailed, Checked, TurnEnded
 from tests.codex.lab import CodexLab, Refused
 from tests.codex.world import call, in_codexs_words, needs_approval
@@ -210,6 +210,17 @@ def test_the_brake_stops_a_loop_that_spans_the_rounds_of_a_goal(product):
     reached = call("update_goal", status="complete")
     product.model.script(call("create_goal", objective="Win"), *rounds, reached, marker="Go round")
     assert product.reaches(product.start("Go round"), "stopped").stop.reason == "loop"
+
+
+def test_the_brake_ends_a_subagent_that_loops(product):
+    product.model.script(shell("false"), marker="the-looper", repeat=True)
+    product.model.script(call("multi_agent_v1.spawn_agent", message="the-looper"), marker="Hand it on")
+    session = product.start("Hand it on")
+    (ended,) = until(lambda: product.events(session, SubagentHeld))
+    assert (ended.why.reason, ended.why.used) == ("loop", 16)
+    until(lambda: not product.state(session).chain.work.running.subagents, "the subagent's end")
+    product.rests(session)
+    assert len(product.model.requests(marker="the-looper")) == 18
 
 
 def test_a_command_is_approved_through_us(product):

@@ -15,19 +15,22 @@ from actors.host import HostError, HostUnavailable
 from machines.events.inputs import SubagentAsked
 from machines.vocabulary import OUR_PREFIX, Message
 from watchkeeper.hosts.codex import inheritance, sending
+from watchkeeper.hosts.codex.background import terminals_of
 from watchkeeper.hosts.codex.catalog import is_unlisted
 from watchkeeper.hosts.codex.journal import Letter, Mark
 from watchkeeper.hosts.codex.places import Places
 from watchkeeper.hosts.codex.record import UNKNOWN_SHAPE
 from watchkeeper.hosts.codex.thread import Thread
 from watchkeeper.hosts.codex.watching import Watching
+from watchkeeper.hosts.repetition import with_calls
+from watchkeeper.hosts.servers import is_server
 
 log = logging.getLogger(__name__)
 
 _STILL_WAITS_S = 3.5  # hook.py gives up a little later
 _REPLY_ENDS_WITHIN_S = 0.5
 _MOST_BYTES = 64 << 20  # a report has a tool's whole input and output
-_SUBAGENT_HELD = "[watchkeeper] Subagent {name} was stopped before its next step, because the budget is spent."
+_SUBAGENT_HELD = "[watchkeeper] Subagent {name} was stopped: it was in a loop, or a budget is spent."
 
 
 class _Report(msgspec.Struct, frozen=True):
@@ -152,8 +155,12 @@ async def _answer_subagent(watching: Watching, root: Thread, report: _Report, de
     while live.state.successor:
         async with watching.at(live.state.successor) as live:
             pass
-    model = f"{root.subagents[name].provider}/{report.model}"
-    question = SubagentAsked(at=now_ms(), model=model, unlisted=is_unlisted(model))
+    subagent = root.subagents[name]
+    model, calls, subagent.returned = f"{subagent.provider}/{report.model}", subagent.returned, []
+    terminals = await terminals_of(daemon, (name, live.id, *live.state.earlier))
+    waited = not all(is_server(each["command"]) for each in terminals)
+    asked = SubagentAsked(at=now_ms(), model=model, unlisted=is_unlisted(model), subagent=name, waited=waited)
+    question = with_calls(asked, calls)
     if await root.server.watcher.gate(live.id, question) != "hold" or anyio.current_time() > deadline:
         return
     # Codex would tell the parent nothing.

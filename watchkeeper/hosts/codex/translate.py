@@ -224,7 +224,7 @@ class Translator:
                     yield from self._planned(json.loads(body["arguments"])["plan"], at)
             case "function_call_output" | "custom_tool_call_output" if body.get("call_id") in turn.calls:
                 call = turn.calls.pop(body["call_id"])
-                turn.returned.append(_returned(call, output := text_in(body["output"]), at))
+                turn.returned.append(returned_by(call, output := text_in(body["output"]), at))
                 self.used = self.used and self.used + len(output) // _CHARS_PER_TOKEN
             case "CommandExecution" if body.get("source") == "user_shell" and not turn.number:
                 turn.for_model = False
@@ -331,7 +331,7 @@ class Translator:
         return replace(end, answer=self.answer, running=self.running)
 
 
-def _returned(call: Line, output: str, at: int) -> repetition.Returned:
+def returned_by(call: Line, output: str, at: int) -> repetition.Returned:
     name, head = call.body["name"], output.partition("\nOutput:")[0]
     return repetition.returned(
         name,
