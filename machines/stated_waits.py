@@ -2,6 +2,8 @@
 
 from math import ceil
 
+from msgspec.structs import replace
+
 from machines import pending
 from machines.chain import NO_WAIT, StatedWait
 from machines.events import inputs as i
@@ -21,7 +23,10 @@ def _spoke(state: State, models: set[Model], at: int, failure: Failure | None = 
     if failure and failure.wait_s:
         for model in sorted(models):
             waits[model] = StatedWait(at=at, ms=max(waits.get(model, NO_WAIT).left_ms(at), ceil(failure.wait_s * 1000)))
-    return in_chain(state, waits=waits)
+    fallback = state.chain.fallback
+    if fallback and fallback.original in models & waits.keys():  # it spoke before the switch took effect
+        fallback = replace(fallback, return_at=max(fallback.return_at, at + waits[fallback.original].left_ms(at)))
+    return in_chain(state, waits=waits, fallback=fallback)
 
 
 @FOLDS.on(i.StepFinished, i.TurnFailed)

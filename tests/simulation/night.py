@@ -184,8 +184,10 @@ class Night:
             rig.supervisor.pause_all(False)
         deadline, calm = rig.agenda.elapsed + _HEALING_S, 0
         while calm < 2 and rig.agenda.elapsed < deadline:
-            for name in rig.dsh.sessions:
-                rig.dsh.answer(name)
+            for name, session in rig.dsh.sessions.items():
+                if session.waiting_on_person:
+                    self.answer(name)
+                    rig.agenda.after(1, rig.dsh.answer, name)
                 if (state := rig.supervisor.state(name)) and state.chain.paused and state.phase != "handed-off":
                     self.resume(name)
             await anyio.sleep(15)

@@ -387,3 +387,11 @@ def test_a_wait_is_not_cut_by_a_clock_that_is_set_back_and_an_ending_that_is_dat
     story.feed(i.TurnFailed(at=died, late=True, turn=2, failure=Failure(code="INTERRUPTED")))
     story.tell(i.Rejoined, turn=2, turn_open=False)
     assert 400_000 <= story.state.retry.due - story.now < 500_000
+
+
+def test_the_way_back_waits_for_what_the_original_model_stated_before_the_switch_took_effect():
+    story = running(policy(fallback_models=(BACKUP,), switch_after=1, return_after_s=5))
+    story.fail(503)
+    story.wake()
+    story.prompt().fail(429, retry_after_s=60)
+    assert story.state.chain.fallback.return_at == story.now + 60_000
