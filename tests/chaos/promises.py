@@ -80,7 +80,7 @@ def _one_successor(evidence, chain):
     for link, session in enumerate(evidence.sessions[chain.root]):
         read = _messages(evidence.turns.get(session, []))
         briefs = [message for message in read if message.kind == "brief"]
-        ended_before_its_first_step = not read and (chain.stop_pressed or chain.handed_off_by_hand)
+        ended_before_its_first_step = not read and chain.stop_pressed
         if len(briefs) != min(link, 1) and not ended_before_its_first_step:
             yield f"{session} read {len(briefs)} briefs"
         if task_was_read and any(chain.marker not in brief.text for brief in briefs):

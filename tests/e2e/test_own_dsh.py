@@ -39,7 +39,7 @@ def test_install_attach_in_either_order_and_remove():
         assert "already" in product.cli("plugin", "install").stdout
 
         product.run("--attach", wait=False)
-        until(lambda: "Waiting for a DSH" in product.output)
+        until(lambda: "Waiting for DSH" in product.output)
         assert "no DSH is connected" in product.cli("doctor", check=False).stdout
         lab.start_as_user()
         until(lambda: "Watching." in product.output)

@@ -154,7 +154,7 @@ def test_a_run_for_another_host_starts_no_dsh_and_misses_none():
 def test_under_attach_a_task_goes_to_the_only_host_that_is_connected():
     with with_toy() as product:
         product.run("--attach", wait=False)
-        until(lambda: "Waiting for a DSH or " in product.output)
+        until(lambda: "Waiting for DSH or " in product.output)
         product.api("PUT", f"/toy/{product.lab.work.name}")
         assert "Toy did: Count" in cli("start", "Count", "--wait")
         until(lambda: "Watching." in product.output)

@@ -144,7 +144,7 @@ def end_on_signals(service: Service, scope: anyio.CancelScope) -> None:
 async def _attach(service: Service, named: str | None) -> tuple[str, Connection]:
     """The first host that connects, whichever it is."""
     hosts, awaited = service.hosts, " or ".join(map(written, [named] if named else HOSTS))
-    click.echo(f"Waiting for a {awaited} that has our plugin (`watchkeeper plugin install` adds it).")
+    click.echo(f"Waiting for {awaited} to connect. It needs our plugin, which `watchkeeper plugin install` adds.")
     host, connection = await first_of(hosts, lambda: [(name, each) for name in HOSTS for each in hosts.joined(name)])
     click.echo(address_line(host, connection))
     return host, connection

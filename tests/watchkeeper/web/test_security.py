@@ -35,7 +35,7 @@ def product():
         with Log(product.home.log_db) as log:
             Story.begin(log, SESSION).turn().step().end()
         product.run("--attach", wait=False)
-        until(lambda: "Waiting for a DSH" in product.output)
+        until(lambda: "Waiting for DSH" in product.output)
         yield product
         assert "Traceback" not in product.output
 
