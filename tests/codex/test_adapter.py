@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import threading
 from pathlib import Path
 
 import anyio
@@ -11,7 +12,7 @@ from msgspec.structs import replace
 from actors.host import HostError
 from machines import asking
 from machines.effects import DropImages, PassAnswer, RunCommand
-from machines.events.inputs import MessageRead, Rejoined, RequestOpened, StepAsked, TurnStarted
+from machines.events.inputs import MessageRead, Rejoined, RequestOpened, StepAsked, TurnFailed, TurnStarted
 from machines.failures.classes import classify
 from tests.codex.lab import Refused
 from tests.codex.world import needs_approval
@@ -26,6 +27,7 @@ from tests.contract.scenes import (
     set_inbox,
     start,
     succeed,
+    turns_end,
     waiting,
 )
 from tests.world import until
@@ -34,7 +36,7 @@ from watchkeeper.briefs.source import ModelCallFailed
 from watchkeeper.demo.model import Reply, ToolCall, bash
 from watchkeeper.errors import UserError
 from watchkeeper.hosts import processes
-from watchkeeper.hosts.codex import hooks, host, readiness, watching
+from watchkeeper.hosts.codex import hooks, host, readiness, thread, watching
 from watchkeeper.hosts.link import Connection
 
 pytestmark = [pytest.mark.anyio, pytest.mark.codex]
@@ -169,11 +171,11 @@ async def test_the_sandbox_binds_a_check_a_successor_and_a_thread_that_we_load_a
     assert (run.exit_code, run.sandbox) == (0, "workspace-write") and "Read-only" in run.output
     new = await succeed(world, session)
     await world.crash()
-    for thread, turns in ((session, 2), (new, 1)):
-        world.model.script(world.in_own_words(bash(f"touch more/{thread} {outside}")), session=thread)
-        await set_inbox(world, thread, message("GO!"), wake=True)
-        await world.seen.ended(thread, turns)
-        assert (project / "more" / thread).exists() and not outside.exists()
+    for name, turns in ((session, 2), (new, 1)):
+        world.model.script(world.in_own_words(bash(f"touch more/{name} {outside}")), session=name)
+        await set_inbox(world, name, message("GO!"), wake=True)
+        await world.seen.ended(name, turns)
+        assert (project / "more" / name).exists() and not outside.exists()
     with pytest.raises(UserError, match="leave its sandbox"):
         await world.host.permission_for("workspace-write", str(world.lab.root), world.lab.home.root)
     assert await world.host.permission_for("workspace-write", str(project), world.lab.home.root)
@@ -227,8 +229,8 @@ async def test_a_thread_that_the_person_takes_back_or_forks_keeps_its_past(world
     await world.seen.ended(session, 3)
     assert len(world.seen.of(session, TurnStarted)) == 3
     fork = world.lab.call("thread/fork", threadId=session, excludeTurns=True)["thread"]["id"]
-    for thread in (session, fork):
-        entries = (await world.host.history(thread)).entries
+    for name in (session, fork):
+        entries = (await world.host.history(name)).entries
         assert [each.text for each in entries if isinstance(each, PersonSaid)] == ["TASK!", "THIRD!"]
 
 
@@ -241,6 +243,28 @@ async def test_a_crash_is_found_even_if_a_tui_has_loaded_the_thread_again_before
     assert (await world.seen.ended(session)).failure.code == "INTERRUPTED"
     world.model.script(Reply("A brief"), session=session, summary=True)
     assert await world.host.ask_model(session, INSTRUCTION, 900, None, 60) == "A brief"
+
+
+@pytest.mark.parametrize("daemon_ends", [True, False])
+async def test_a_turn_of_ours_that_a_daemon_aborts_as_it_ends_is_no_stop(world, monkeypatch, daemon_ends):
+    """It does so only within some 30 ms of the start. An Esc that we do not see leaves the same record."""
+    monkeypatch.setattr(thread, "SHUTS_DOWN_WITHIN_MS", 3_600_000)
+    session = await finished(world)
+    world.model.script(Reply("never", hold=threading.Event()), session=session)
+    world.seen.thawed = anyio.Event()
+    await set_inbox(world, session, message("RESUME!", "resume"), wake=True)
+    await world.seen.next(session, StepAsked, 2)
+    await world.leave()
+    await world.stop(session)
+    await turns_end(world, session, 2)
+    if daemon_ends:
+        await world.crash(gently=True)
+    world.seen.pending = [session]
+    for _ in range(2):
+        await world.join()
+        assert world.seen.log[session][-1].ending == ("failed" if daemon_ends else "stopped")
+        await world.leave()
+    assert [each.failure.code for each in world.seen.of(session, TurnFailed)] == ["INTERRUPTED"] * daemon_ends
 
 
 async def test_a_side_call_that_hangs_is_given_up_and_another_can_follow(world):

@@ -47,7 +47,8 @@ async def inject(thread: Thread, text: str) -> None:
 
 async def _send(thread: Thread, method: str, letters: list[Letter], before: frozenset[str], **named: str) -> None:
     await thread.load()
-    await thread.mark(Mark(type="sent", ids=(*before, *(each.id for each in letters)), wake=method == "turn/start"))
+    ids, wake = (*before, *(each.id for each in letters)), method == "turn/start"
+    await thread.mark(Mark(type="sent", ids=ids, wake=wake, data={"process": thread.server.process} if wake else {}))
     message = {"threadId": thread.id, "input": _joined(letters), "clientUserMessageId": client_id(letters) or None}
     try:
         await thread.server.daemon.call(method, **message, **named)

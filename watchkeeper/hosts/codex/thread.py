@@ -23,6 +23,7 @@ from watchkeeper.hosts.codex.waits import Open, Waits
 from watchkeeper.hosts.first_contact import introduction
 from watchkeeper.hosts.reporting import report_missed
 
+SHUTS_DOWN_WITHIN_MS = 2000
 _LOOK_EVERY_S = 0.01
 _SHOWS_WITHIN_S = 30
 _REPLAYS_WITHIN_S = 2
@@ -261,12 +262,21 @@ class Thread:
         lines = lines[: next((at for at in starts if live_from <= lines[at].at <= now_ms()), None)]
         missed = []
         for item in journal.merged(lines, marks):
+            if isinstance(item, Line) and item.end > told and self._is_shutdown(item):
+                missed += await self._write(Mark(type="died", at=item.at))
             found, place = self.state.feed(item), self.state.place
             if place.offset > cursor.offset if isinstance(item, Line) else place.marks > cursor.marks:
                 missed += found
             else:
                 self.state.unasked = []
         return missed
+
+    def _is_shutdown(self, line: Line) -> bool:
+        """A daemon that is asked to end just as we start a turn does not wait for it, and records the person's Esc."""
+        turn = self.state.turn
+        if line.kind != "turn_aborted" or turn is None or turn.woken_in in ("", self.server.process):
+            return False
+        return not (turn.cut or turn.passed or turn.replied or turn.steps) and line.at - turn.at < SHUTS_DOWN_WITHIN_MS
 
     async def _rejoin_requests(self) -> None:
         """The daemon sends a new subscriber those that are open, just after its reply."""

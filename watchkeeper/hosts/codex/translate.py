@@ -62,6 +62,7 @@ class Turn:
         self.passed = self.replied = False  # of the step under way
         self.is_idle = True  # it has had no message and no call, so it is a goal's round that does nothing
         self.cut: Mark | None = None
+        self.woken_in = ""  # the daemon's process, if we started it
         self.tools: list[str] = []
         self.calls: dict[str, Line] = {}  # with no result yet
         self.returned: list[repetition.Returned] = []
@@ -99,6 +100,7 @@ class Translator:
         self.keyed: dict[tuple[str, str], Mark] = {}
         self._zone, self._woken, self._compacting, self._was_idle = zone, False, False, False
         self._window: int | None = None
+        self._woken_in = ""
         self._titled: tuple[object, str] = None, ""
         self._typed: set[str] = set()  # the person's secrets, which a title or an answer may repeat
 
@@ -172,7 +174,7 @@ class Translator:
                 self.ending, self.stirred, self.stopped = "stopped", self.place, self.place
                 yield i.PersonStopped(at=mark.at)
             case "sent":
-                self._woken = mark.wake
+                self._woken, self._woken_in = mark.wake, mark.data.get("process", "")
             case "retired" | "reopened":
                 self.successor = mark.thread or None
             case "aimed":
@@ -196,6 +198,7 @@ class Translator:
             self.turn, self._compacting = Turn(line), False
             self.last_turn, self._window = self.turn.id, body.get("model_context_window")
             if self._woken and self.turn.for_model:
+                self.turn.woken_in = self._woken_in
                 yield from self._announce()
         elif line.kind == "token_count" and body.get("info") and self._compacting:
             self.used = body["info"]["last_token_usage"]["total_tokens"]
