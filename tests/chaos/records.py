@@ -106,6 +106,7 @@ def _codex_turns(lab, thread, lines):
     brief = "".join(message.text for message in passed_on if message.kind == "brief")
     answered_upto = max((line.end for line in lines if line.kind in ("AgentMessage", "function_call")), default=0)
     last_asked_at = max((each.time * 1000 for each in lab.model.requests(session=thread, summary=False)), default=0)
+    deaths = {mark.at for mark in marks if mark.type == "died"}
 
     def read_of(messages, line):
         """Codex records them ahead of their step. With no answer, they live on only in this thread or in its brief."""
@@ -132,7 +133,9 @@ def _codex_turns(lab, thread, lines):
         elif line.kind == "task_complete":
             turn.end, turn.ended_at = "error" if line.body.get("error") else "completed", line.at
         elif line.kind == "turn_aborted":
-            turn.end, turn.ended_at = cuts.get(line.body["turn_id"]) or "stop", line.at
+            is_shutdown = line.at in deaths  # a daemon that ends just as a turn starts aborts it
+            turn.end = cuts.get(line.body["turn_id"]) or ("interrupted" if is_shutdown else "stop")
+            turn.ended_at = line.at
     for message, line in briefs:
         if read_of([message], line) or any(each.messages for each in turns):
             turns[0].messages.append(message)
