@@ -1,11 +1,10 @@
 """What a check adds to its command's own time, on a small tree and on a large one, beside real DSH."""
 
-import subprocess
 import time
-from itertools import product as combinations
 
 from benchmarks.attached import client_of
 from benchmarks.measuring import process_cost, table, typical
+from benchmarks.trees import commit_all
 from tests.e2e.product import QUICK, WATCHKEEPER, Product
 from watchkeeper.demo.model import Reply
 
@@ -16,8 +15,8 @@ def _tree(directory, files, in_git):
     for number in range(files):
         (directory / str(number // 100)).mkdir(parents=True, exist_ok=True)
         (directory / str(number // 100) / f"{number}.py").write_text(f"number = {number}\n" * 50)
-    for arguments in ("init", "add .", "-c user.name=a -c user.email=a@b -c gc.auto=0 commit -m a") if in_git else ():
-        subprocess.run(["git", "-C", directory, *arguments.split()], check=True, capture_output=True)
+    if in_git:
+        commit_all(directory)
     return directory
 
 
@@ -46,7 +45,7 @@ def _row(product, client, directory):
 def checks():
     rows = []
     with Product(f"{QUICK}[checks]\nrounds = 0\n") as product, client_of(product.home) as client:
-        for files, in_git in combinations((100, 30_000), (True, False)):
+        for files, in_git in ((100, True), (100, False), (30_000, True), (30_000, False)):
             directory = _tree(product.lab.work / f"{files}-{in_git}", files, in_git)
             rows.append((f"{files:,} files, {'in git' if in_git else 'no git'}", *_row(product, client, directory)))
     headings = ("Tree", "API, passes", "API, fails with 7 MB of output", "`until` and `wait`, passes")

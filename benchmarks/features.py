@@ -1,6 +1,5 @@
 """The report, the pages, `wait`, `answer` and `brief` at one size and at ten times that. It is part of `growth`."""
 
-import subprocess
 import time
 from statistics import median
 
@@ -10,6 +9,7 @@ from actors.clock import now_ms
 from benchmarks import texts
 from benchmarks.attached import attached, client_of, environment
 from benchmarks.measuring import figure, forked, process_cost, table
+from benchmarks.trees import commit_all
 from benchmarks.workload import Chain, store
 from tests.e2e import asking
 from tests.e2e.product import WATCHKEEPER, Product
@@ -76,8 +76,7 @@ def _changed_files(product, meter, size):
     tree.mkdir()
     for number in range(200 * size):
         (tree / f"{number}.py").write_text(texts.source_code()[number * 1000 : number * 1000 + 5000])
-    for arguments in ("init", "add .", "-c user.name=a -c user.email=a@b -c gc.auto=0 commit -m a"):
-        subprocess.run(["git", "-C", tree, *arguments.split()], check=True, capture_output=True)
+    commit_all(tree)
     product.model.script(bash("sed -i.old 1d *.py && rm *.old"), Reply("Done."))
     about = "200 changed files"
     meter.measure(f"`start --wait`, {about}", lambda: meter.run("start", "Edit.", "--cwd", tree, "--wait"))

@@ -21,7 +21,7 @@ _PERMISSIONS = {"default": "read-only", "sandboxes": {"read-only": "read-only"},
 _MODEL = "deepseek-official/deepseek-flash"
 _SESSIONS, _AT_ONCE, _WATCHED_S = 10_000, 50, 10
 _ANSWERS = {
-    "catalog": [{"name": _MODEL, "window": WINDOW}],
+    "catalog": [{"model": _MODEL, "window": WINDOW}],
     "defaultGauge": {"model": _MODEL, "window": WINDOW},
     "loaded": [],
     "ping": True,

@@ -5,9 +5,10 @@ from contextlib import suppress
 
 from actors.host import HostError
 from machines.work import GoalPhase, Running
-from watchkeeper.hosts.codex.daemon import Daemon, Json
+from watchkeeper.hosts.codex.daemon import Daemon
 from watchkeeper.hosts.codex.server import Server
 from watchkeeper.hosts.servers import is_server
+from watchkeeper.hosts.shapes import Json
 
 _PHASES: dict[str, GoalPhase] = {
     "active": "active",

@@ -18,11 +18,11 @@ from actors.clock import now_ms
 from actors.host import HostError, HostUnavailable
 from watchkeeper.hosts.codex.places import peer_of
 from watchkeeper.hosts.link import not_connected
+from watchkeeper.hosts.shapes import Json
 from watchkeeper.privacy.masking import mask
 
 log = logging.getLogger(__name__)
 
-Json = dict[str, Any]
 
 _OVERLOADED = -32001
 _DRAINING = "Server is draining"

@@ -12,6 +12,7 @@ from dateutil import tz  # type: ignore[import-untyped]
 
 from actors.clock import local_zone
 from machines.failures.classes import Failure, FailureClass, read_failure
+from watchkeeper.hosts.turns import CUT_AT_LIMIT
 from watchkeeper.privacy.masking import mask
 
 _BY_NAME: dict[str, FailureClass] = {
@@ -33,7 +34,6 @@ _BY_NAME: dict[str, FailureClass] = {
     "misalignmentPolicyViolation": "invalid-request",
 }
 _UNANSWERED = ("httpConnectionFailed", "responseStreamConnectionFailed", "responseStreamDisconnected")
-_CUT = Failure(code="MAX_TOKENS", message="The reply reached the model's output limit.")
 _STATUS = re.compile(r"(?:last status:|unexpected status) (\d{3})")
 _PLANS_LIMIT = re.compile(r"hit your usage limit.{0,1000}[Tt]ry again (?:at |(?P<unstated>later))")
 
@@ -50,7 +50,7 @@ def zone_in(environ: Mapping[str, str]) -> tzinfo:
 def read_error(code: str | None, status: int | None, message: str | None, at: int, zone: tzinfo = UTC) -> Failure:
     text = message or ""
     if text.endswith("reason: max_output_tokens"):
-        return _CUT
+        return CUT_AT_LIMIT
     if found := _STATUS.search(text):
         status = status or int(found[1])
     guess = _BY_NAME.get(code or "")

@@ -19,11 +19,11 @@ from watchkeeper.hosts.codex.background import terminals_of
 from watchkeeper.hosts.codex.catalog import is_unlisted
 from watchkeeper.hosts.codex.journal import Letter, Mark
 from watchkeeper.hosts.codex.places import Places
-from watchkeeper.hosts.codex.record import UNKNOWN_SHAPE
 from watchkeeper.hosts.codex.thread import Thread
 from watchkeeper.hosts.codex.watching import Watching
 from watchkeeper.hosts.repetition import with_calls
 from watchkeeper.hosts.servers import is_server
+from watchkeeper.hosts.shapes import UNKNOWN_SHAPE
 
 log = logging.getLogger(__name__)
 

@@ -10,9 +10,10 @@ from msgspec.structs import replace
 
 from watchkeeper.briefs import history as h
 from watchkeeper.hosts.codex.journal import Letter, Mark
-from watchkeeper.hosts.codex.record import UNKNOWN_SHAPE, Line, is_subagents_result, text_in
+from watchkeeper.hosts.codex.record import Line, is_subagents_result, is_terminals_result, text_in
 from watchkeeper.hosts.codex.requests import script_in
 from watchkeeper.hosts.codex.translate import Translator
+from watchkeeper.hosts.shapes import UNKNOWN_SHAPE
 
 log = logging.getLogger(__name__)
 
@@ -92,7 +93,7 @@ class _Reader:
                 add(h.ModelSaid(at=at, text=body["text"]))
             case "task_complete" if self._entries and isinstance(last := self._entries[-1], h.ModelSaid):
                 self._entries[-1] = replace(last, final=last.final or bool(body.get("last_agent_message")))
-            case "CommandExecution" if body.get("source") != "user_shell":
+            case "CommandExecution" if is_terminals_result(line):
                 add(_command(body, at))
             case "FileChange":
                 add(_patch(body, at))

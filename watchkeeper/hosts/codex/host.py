@@ -19,24 +19,23 @@ from machines import effects as e
 from machines.events import inputs as i
 from machines.vocabulary import Abilities, Capacity, Model
 from watchkeeper.briefs.history import History, Takeover
-from watchkeeper.briefs.source import ModelCallFailed
 from watchkeeper.home import Home
-from watchkeeper.hosts import processes, summaries
+from watchkeeper.hosts import processes
 from watchkeeper.hosts.adapter import Adapter
 from watchkeeper.hosts.codex import (
     background,
     check,
     effects,
-    failures,
     goals,
     inbox,
     inheritance,
     journal,
     readiness,
     record,
+    side_call,
 )
-from watchkeeper.hosts.codex.catalog import Catalog, Listing, listings_of, usage_of
-from watchkeeper.hosts.codex.daemon import Daemon, Draining, connected
+from watchkeeper.hosts.codex.catalog import Catalog, Listing, listings_of
+from watchkeeper.hosts.codex.daemon import Daemon, connected
 from watchkeeper.hosts.codex.gate import Gate
 from watchkeeper.hosts.codex.history import read_history
 from watchkeeper.hosts.codex.places import Places, socket_in
@@ -44,6 +43,7 @@ from watchkeeper.hosts.codex.server import Server
 from watchkeeper.hosts.codex.thread import Thread
 from watchkeeper.hosts.codex.watching import Watching
 from watchkeeper.hosts.link import Connection, not_connected
+from watchkeeper.hosts.shapes import UNKNOWN_SHAPE
 from watchkeeper.upkeep.health import Finding
 
 log = logging.getLogger(__name__)
@@ -52,7 +52,6 @@ TUI_CONNECTS_WITHIN_S = 3.0
 _LOOK_EVERY_S = 0.5
 _DIAL_EVERY_S = 0.2
 _AFTER_A_FAULT_S = 10
-_SLOWEST_TOKENS_PER_S = 20
 _SLASH_COMMAND = re.compile(r"\s*(/(?:compact|new|clear|model|resume|fork|review|goal|plan|permissions))(?:\s|$)")
 _ABILITIES = Abilities(
     notices=False,
@@ -104,7 +103,7 @@ class CodexHost(Adapter):
                         await self._serve(daemon, codex_home, watcher)
                 except* HostUnavailable:
                     pass
-                except* (HostError, OSError, psutil.Error, *record.UNKNOWN_SHAPE) as faults:
+                except* (HostError, OSError, psutil.Error, *UNKNOWN_SHAPE) as faults:
                     log.error("Cannot watch Codex: %r", faults.exceptions[0])
                     await anyio.sleep(_AFTER_A_FAULT_S)
             await anyio.sleep(_DIAL_EVERY_S if codex_home else _LOOK_EVERY_S * 2)
@@ -222,30 +221,9 @@ class CodexHost(Adapter):
     async def ask_model(
         self, session: str, instruction: str, max_tokens: int, model: Model | None, silence_s: float
     ) -> str:
-        """Codex takes no output limit here, and streams nothing."""
         async with self._watched().at(session) as thread:
             await thread.load()
-        daemon, turn, paid = thread.server.daemon, thread.state.last_turn, model or thread.state.model
-        asked = {"threadId": session, "expectedTurnId": turn, "allowInProgressTurn": True}  # as a crash leaves one
-        reply = None
-        try:
-            with anyio.move_on_after(silence_s + max_tokens / _SLOWEST_TOKENS_PER_S):
-                name = effects.name_for(thread, paid)
-                reply = await daemon.call("thread/sample", prompt=instruction, model=name, **asked)
-        except Draining:
-            raise
-        except HostError as error:
-            raise ModelCallFailed(failures.read_error(None, None, str(error), now_ms(), thread.server.zone)) from error
-        if reply is None:
-            raise ModelCallFailed(summaries.STALLED)
-        counts = {"input_tokens": "inputTokens", "cached_input_tokens": "cachedInputTokens"}
-        counts |= {"output_tokens": "outputTokens"}
-        usage = usage_of(paid, {ours: reply[theirs] for ours, theirs in counts.items()}, now_ms())
-        async with thread.lock:
-            await thread.mark(journal.Mark(type="spent", purpose="brief", usage=usage))
-        if not (reply["text"] or "").strip():
-            raise ModelCallFailed(summaries.CALLED_A_TOOL if reply["text"] is None else summaries.EMPTY)
-        return str(reply["text"])
+        return await side_call.ask(thread, instruction, max_tokens, model or thread.state.model, silence_s)
 
     async def _perform(self, watching: Watching, thread: Thread, effect: e.HostEffect) -> i.Outcome:
         match effect:

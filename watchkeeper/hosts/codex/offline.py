@@ -13,9 +13,9 @@ from watchkeeper.hosts.codex import hooks
 from watchkeeper.hosts.codex.daemon import connected
 from watchkeeper.hosts.codex.launcher import Launcher
 from watchkeeper.hosts.codex.places import Places, codex_home, socket_in
+from watchkeeper.hosts.offline import inherited, proxied_by
 from watchkeeper.hosts.setup import LaunchError, Running
 
-_INHERITED = ("PATH", "LANG", "LC_ALL", "TZ")  # and so no real key, proxy or configuration
 # The window, and whether it sees images. The names are those of the demo's night.
 _MODELS = {"deepseek-flash": (1_000_000, True), "deepseek-v4-pro": (1_000_000, False), "backup-1": (200_000, True)}
 _FEATURES_OFF = ("plugins", "apps", "daemon_updates", "shell_snapshot", "unbounded_connection_retries")
@@ -97,13 +97,11 @@ def offline_environment(
     (folder / "config.toml").write_text(tomlkit.dumps(settings))
     (scratch / "tmp").mkdir(exist_ok=True)
     return {
-        **{name: os.environ[name] for name in _INHERITED if name in os.environ},
+        **inherited(),
         "HOME": str(scratch),
         "TMPDIR": str(scratch / "tmp"),
         "SCRIPTED_KEY": "scripted",
-        # Whatever it might still fetch is refused by the scripted model's server.
-        "HTTPS_PROXY": model_url,
-        "NO_PROXY": "127.0.0.1,localhost",
+        **proxied_by(model_url),
     }
 
 

@@ -1,5 +1,6 @@
 """Where Codex's files are, and ours for it."""
 
+import os
 import socket
 import sys
 from collections.abc import Mapping
@@ -28,7 +29,7 @@ class Places:
 
     def asked_to_join(self) -> Path | None:
         with suppress(OSError):
-            return Path(self.joined.read_text("utf-8"))
+            return Path(os.fsdecode(self.joined.read_bytes()))
         return None
 
 

@@ -1,6 +1,5 @@
 """What this Codex lacks. Its API is experimental and it updates itself, so each connection is checked."""
 
-from collections.abc import Iterable
 from pathlib import Path
 
 from watchkeeper.errors import UserError
@@ -9,6 +8,7 @@ from watchkeeper.hosts.codex.server import Server
 from watchkeeper.hosts.codex.settings import MODES, writable
 from watchkeeper.hosts.codex.watching import Watching
 from watchkeeper.hosts.link import Connection
+from watchkeeper.hosts.sandboxes import root_over
 from watchkeeper.upkeep.health import Finding
 
 SIDE_CALL = "thread/sample"
@@ -76,7 +76,7 @@ async def obstacles(watching: Watching, connection: Connection, home: Path) -> l
         found.append(Finding("codex", "warning", detail, "Start Codex without -c, --enable or --no-daemon."))
     for name in loaded:
         thread = await watching.thread(name)
-        if thread and thread.id == name and (root := _over(home, writable(thread.state.settings, server.environ))):
+        if thread and thread.id == name and (root := root_over(home, writable(thread.state.settings, server.environ))):
             detail = f"the agent of thread {name} {_LEAK.format(root=root, home=home)}"
             found.append(Finding("home", "warning", detail, "Work in a project's own directory."))
     return found
@@ -93,13 +93,9 @@ async def permission_for(server: Server, asked: str | None, directory: str, home
         roots = [directory, *sandbox["writableRoots"]]
         roots += [] if sandbox["excludeSlashTmp"] else ["/tmp"]
         roots += [] if sandbox["excludeTmpdirEnvVar"] else [server.environ.get("TMPDIR")]
-        if root := _over(home, roots):
+        if root := root_over(home, roots):
             raise UserError(
                 f"Nothing was started: the agent {_LEAK.format(root=root, home=home)}. "
                 "Move the home with WATCHKEEPER_HOME, or choose another --permission."
             )
     return asked
-
-
-def _over(home: Path, roots: Iterable[str | None]) -> str | None:
-    return next((each for each in roots if each and home.is_relative_to(Path(each).resolve())), None)

@@ -12,8 +12,6 @@ import msgspec
 
 log = logging.getLogger(__name__)
 
-UNKNOWN_SHAPE = (KeyError, TypeError, AttributeError, ValueError)
-
 
 class _Stored(msgspec.Struct):
     timestamp: datetime

@@ -7,8 +7,9 @@ from typing import Any
 
 from machines.asking import Option, Question, Reply, Request
 from machines.vocabulary import Wait
-from watchkeeper.hosts.codex.daemon import Json, Said
+from watchkeeper.hosts.codex.daemon import Said
 from watchkeeper.hosts.requests import approval, argument_line, id_for
+from watchkeeper.hosts.shapes import Json
 
 _COMMAND, _PATCH = "item/commandExecution/requestApproval", "item/fileChange/requestApproval"
 _QUESTION = "item/tool/requestUserInput"

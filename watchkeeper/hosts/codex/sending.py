@@ -3,11 +3,11 @@
 from contextlib import suppress
 
 from actors.host import HostError
-from watchkeeper.hosts.codex.daemon import Json
 from watchkeeper.hosts.codex.journal import Letter, Mark
 from watchkeeper.hosts.codex.mail import client_id
 from watchkeeper.hosts.codex.record import text_in
 from watchkeeper.hosts.codex.thread import Thread
+from watchkeeper.hosts.shapes import Json
 
 
 async def start(thread: Thread) -> bool:

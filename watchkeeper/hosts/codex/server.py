@@ -9,9 +9,10 @@ from actors.host import HostError, Watcher
 from watchkeeper.errors import UserError
 from watchkeeper.hosts.codex import hooks
 from watchkeeper.hosts.codex.catalog import Catalog
-from watchkeeper.hosts.codex.daemon import Daemon, Json
+from watchkeeper.hosts.codex.daemon import Daemon
 from watchkeeper.hosts.codex.failures import zone_in
 from watchkeeper.hosts.codex.places import Places
+from watchkeeper.hosts.shapes import Json
 
 
 @dataclass(kw_only=True)

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from watchkeeper.hosts.codex import record, settings
 from watchkeeper.hosts.codex.catalog import usage_of
-from watchkeeper.hosts.codex.daemon import Json
 from watchkeeper.hosts.codex.journal import Mark
 from watchkeeper.hosts.codex.translate import returned_by
 from watchkeeper.hosts.repetition import Returned
+from watchkeeper.hosts.shapes import UNKNOWN_SHAPE, Json
 
 
 class Subagent:
@@ -22,7 +22,7 @@ class Subagent:
 
     def spent(self) -> Iterator[Mark]:
         """Since the last look. Its record may begin with a copy of its parent's."""
-        with suppress(OSError, *record.UNKNOWN_SHAPE):
+        with suppress(OSError, *UNKNOWN_SHAPE):
             for line in record.lines_in(Path(self._path), self._offset):
                 self._offset, self._settings = line.end, settings.after(self._settings, line)
                 self._note_call(line)

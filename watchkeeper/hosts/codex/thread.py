@@ -13,7 +13,7 @@ from actors.host import HostError, HostUnavailable
 from machines.events import inputs as i
 from machines.vocabulary import Abilities
 from watchkeeper.hosts.codex import background, journal, record, requests, settings
-from watchkeeper.hosts.codex.daemon import Draining, Json
+from watchkeeper.hosts.codex.daemon import Draining
 from watchkeeper.hosts.codex.journal import Cut, Mark
 from watchkeeper.hosts.codex.record import Line
 from watchkeeper.hosts.codex.server import Server
@@ -22,6 +22,7 @@ from watchkeeper.hosts.codex.translate import Place, Translator
 from watchkeeper.hosts.codex.waits import Open, Waits
 from watchkeeper.hosts.first_contact import introduction
 from watchkeeper.hosts.reporting import report_missed
+from watchkeeper.hosts.shapes import Json
 
 SHUTS_DOWN_WITHIN_MS = 2000
 _LOOK_EVERY_S = 0.01

@@ -11,8 +11,6 @@ from msgspec.structs import replace
 
 from actors.titles import title_of
 from machines.events import inputs as i
-from machines.failures.classes import Failure
-from machines.failures.signals import BROKEN_REPLY
 from machines.vocabulary import OUR_PREFIX, Ending
 from machines.work import GoalPhase, Running
 from watchkeeper.hosts import repetition
@@ -21,14 +19,15 @@ from watchkeeper.hosts.codex.catalog import Catalog, is_unlisted, usage_of
 from watchkeeper.hosts.codex.failures import failure_of
 from watchkeeper.hosts.codex.journal import Mark
 from watchkeeper.hosts.codex.mail import Mail
-from watchkeeper.hosts.codex.record import UNKNOWN_SHAPE, Line, is_subagents_result, is_terminals_result, text_in
+from watchkeeper.hosts.codex.record import Line, is_subagents_result, is_terminals_result, text_in
+from watchkeeper.hosts.shapes import UNKNOWN_SHAPE
+from watchkeeper.hosts.turns import ending_of, in_mid_reply, interrupted, todos_left, with_cursor
 from watchkeeper.privacy.masking import Known, mask, secrets_in
 
 log = logging.getLogger(__name__)
 
 UNNAMED = "Started by watchkeeper"
-_INTERRUPTED = Failure(code="INTERRUPTED", message="Codex ended in the middle of the turn.")
-_ENDINGS: dict[str, Ending] = {"completed": "completed", "cancelled": "stopped", "blocked": "blocked"}
+_INTERRUPTED = interrupted("Codex")
 _RUN_CODE = ("exec_command", "exec", "shell", "shell_command")
 _NEVER_THE_SAME = re.compile(r"^(?:Chunk ID|Wall time|Original token count)\b.*\n", re.MULTILINE)
 _FAILED = re.compile(r"^(?:Process exited with code|Exit code:) -?[1-9]|^Script failed", re.MULTILINE)
@@ -122,7 +121,7 @@ class Translator:
             found.extend(self._read(item) if isinstance(item, Line) else self._marked(item))
         except UNKNOWN_SHAPE as error:
             log.warning("Ignored a line of Codex's record, whose shape is unknown: %r", error)
-        return [*found[:-1], *(replace(last, cursor=str(self.place)) for last in found[-1:])]
+        return with_cursor(found, str(self.place))
 
     def title(self, name: str | None) -> str:
         """It is asked for at every look, and a long prompt is slow to mask."""
@@ -292,7 +291,7 @@ class Translator:
         plan = [{"step": each["step"], "status": each["status"].replace("inP", "in_p")} for each in plan]
         if plan != self.plan:
             self.plan = plan
-            yield i.TodosWritten(at=at, open=len(left), next="".join(left[:1]), later=tuple(left[1:]))
+            yield todos_left(left, at)
 
     def _over(self, turn: Turn, line: Line) -> Iterator[i.Observation]:
         at, aborted, why = line.at, line.kind == "turn_aborted", turn.cut and turn.cut.why
@@ -307,7 +306,7 @@ class Translator:
                 yield from self._were_read(at)
             failure = failure_of(self.last_error, at, self._zone)
             if failure.guess == "transport" and turn.replied:
-                failure = replace(failure, signals=(*failure.signals, BROKEN_REPLY))
+                failure = in_mid_reply(failure)
             yield self._end(i.TurnFailed(at=at, turn=turn.number, failure=failure, silent=not turn.replied))
         elif not aborted:
             yield self._end(i.TurnEnded(at=at, turn=turn.number, outcome="completed"))
@@ -324,13 +323,11 @@ class Translator:
         self.turn = None
 
     def _end(self, end: i.TurnEnded | i.TurnFailed) -> i.Observation:
-        completed = isinstance(end, i.TurnEnded) and end.outcome == "completed"
-        self._was_idle = bool(completed and self.turn and self.turn.is_idle)
+        self.ending = ending_of(end)
+        self._was_idle = bool(self.ending == "completed" and self.turn and self.turn.is_idle)
         self.turn, self.mail.sent = None, frozenset()
         if isinstance(end, i.TurnFailed):
-            self.ending = "failed"
             return replace(end, answer=self.answer)
-        self.ending = _ENDINGS[end.outcome]
         return replace(end, answer=self.answer, running=self.running)
 
 

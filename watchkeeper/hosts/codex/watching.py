@@ -14,12 +14,13 @@ from actors.host import HostError, HostUnavailable
 from eventstore.files import replace_file
 from machines.events.inputs import Rejoined
 from watchkeeper.hosts.codex import background, record, sending
-from watchkeeper.hosts.codex.daemon import Json, Said
+from watchkeeper.hosts.codex.daemon import Said
 from watchkeeper.hosts.codex.journal import Mark
 from watchkeeper.hosts.codex.server import Server
 from watchkeeper.hosts.codex.subagents import Subagent
 from watchkeeper.hosts.codex.thread import Thread
 from watchkeeper.hosts.reporting import Lanes
+from watchkeeper.hosts.shapes import UNKNOWN_SHAPE, Json
 
 log = logging.getLogger(__name__)
 
@@ -161,7 +162,7 @@ class Watching:
                     break
         except HostUnavailable:  # the next connection reads it from the record
             pass
-        except (HostError, *record.UNKNOWN_SHAPE) as error:
+        except (HostError, *UNKNOWN_SHAPE) as error:
             log.warning("Cannot follow thread %s: %r", name, error)
 
     async def _take(self, thread: Thread, news: list[Said]) -> None:
@@ -181,14 +182,14 @@ class Watching:
             await thread.follow_background()
         if state.turn_open and thread.loaded:
             await thread.load()
-            await self._steer_clear(thread)
+            await self._attend_to_turn(thread)
         elif not state.turn and thread.subscribed and now_ms() - thread.heard_at > _LET_GO_AFTER_MS:
             thread.heard_at = now_ms()
             if not await background.terminals_of(self.server.daemon, [thread.id]):  # they would end with it
                 thread.subscribed = False
                 await self.server.daemon.call("thread/unsubscribe", threadId=thread.id)
 
-    async def _steer_clear(self, thread: Thread) -> None:
+    async def _attend_to_turn(self, thread: Thread) -> None:
         """What an open turn needs of us apart from the gate."""
         state, turn = thread.state, thread.state.turn
         assert turn

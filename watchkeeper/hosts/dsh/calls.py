@@ -6,7 +6,7 @@ from pathlib import PurePath
 from msgspec.structs import replace
 
 from watchkeeper.briefs.history import ToolRan
-from watchkeeper.hosts.dsh.events import Json
+from watchkeeper.hosts.shapes import Json
 
 SHELLS = ("bash", "pwsh")
 _BAD_EXIT = re.compile(

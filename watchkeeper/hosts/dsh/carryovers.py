@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 
 from watchkeeper.briefs.history import Carryover, ToolRan
-from watchkeeper.hosts.dsh.events import Json
+from watchkeeper.hosts.shapes import Json
 
 _REFUSED = re.compile(r"(?:Error: )?the user rejected (?:tool|escalating)")
 

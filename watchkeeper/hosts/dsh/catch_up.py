@@ -10,7 +10,7 @@ from machines.events.inputs import (
     SessionSeen,
     TurnFailed,
 )
-from watchkeeper.hosts.dsh.events import Json, SessionEvent
+from watchkeeper.hosts.dsh.events import SessionEvent
 from watchkeeper.hosts.dsh.requests import Asked
 from watchkeeper.hosts.dsh.translate import Cursor, Translator
 from watchkeeper.hosts.dsh.usage import Call
@@ -18,6 +18,7 @@ from watchkeeper.hosts.dsh.work import left_running
 from watchkeeper.hosts.first_contact import introduction
 from watchkeeper.hosts.link import Wire
 from watchkeeper.hosts.requests import id_for
+from watchkeeper.hosts.shapes import Json
 
 
 class _Tip(Wire, frozen=True):

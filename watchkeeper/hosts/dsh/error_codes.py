@@ -2,11 +2,9 @@
 
 from datetime import UTC, tzinfo
 
-from msgspec.structs import replace
-
 from machines.failures.classes import Failure, FailureClass, read_failure
-from machines.failures.signals import BROKEN_REPLY
-from watchkeeper.hosts.dsh.events import Json
+from watchkeeper.hosts.shapes import Json
+from watchkeeper.hosts.turns import in_mid_reply
 from watchkeeper.privacy.masking import mask
 
 _GUESSES: dict[str, FailureClass] = {
@@ -48,7 +46,7 @@ def read_error(
         now_ms=now_ms,
         zone=zone,
     )
-    return replace(failure, signals=(*failure.signals, BROKEN_REPLY)) if name == "STREAM_CLOSED" else failure
+    return in_mid_reply(failure) if name == "STREAM_CLOSED" else failure
 
 
 def failure_of(error: Json, *, now_ms: int, zone: tzinfo = UTC) -> Failure:

@@ -4,13 +4,8 @@ from typing import Any
 
 from msgspec import Struct, field
 
-Json = dict[str, Any]
-
 PERSON_SOURCES = ("user", "user-question-reply")
 QUESTION_TOOLS = ("ask_user_question", "exit_plan_mode")
-
-# What reading an event of a known type but a shape from another DSH can raise.
-UNKNOWN_SHAPE = (KeyError, IndexError, TypeError, AttributeError, ValueError)
 
 
 class SessionEvent(Struct, frozen=True, rename="camel"):

@@ -22,7 +22,8 @@ from watchkeeper.briefs.history import (
 )
 from watchkeeper.hosts.dsh import carryovers
 from watchkeeper.hosts.dsh.calls import in_plain_terms
-from watchkeeper.hosts.dsh.events import UNKNOWN_SHAPE, Json, SessionEvent
+from watchkeeper.hosts.dsh.events import SessionEvent
+from watchkeeper.hosts.shapes import UNKNOWN_SHAPE, Json
 
 log = logging.getLogger(__name__)
 

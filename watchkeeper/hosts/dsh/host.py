@@ -21,13 +21,14 @@ from watchkeeper.hosts import calls, summaries
 from watchkeeper.hosts.adapter import Adapter
 from watchkeeper.hosts.dsh import effects, import_route, readiness
 from watchkeeper.hosts.dsh.error_codes import failure_of
-from watchkeeper.hosts.dsh.events import Json, SessionEvent
+from watchkeeper.hosts.dsh.events import SessionEvent
 from watchkeeper.hosts.dsh.gauge import Gauge
 from watchkeeper.hosts.dsh.history import read_history
 from watchkeeper.hosts.dsh.outdated import Standby
 from watchkeeper.hosts.dsh.permissions import Permissions
 from watchkeeper.hosts.dsh.watching import Watching
 from watchkeeper.hosts.link import Connection, Link, Wire, not_connected, pair, turn_away
+from watchkeeper.hosts.shapes import Json
 from watchkeeper.passes import Passes
 from watchkeeper.upkeep.health import Finding
 

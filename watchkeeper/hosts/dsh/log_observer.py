@@ -7,11 +7,13 @@ from msgspec.structs import replace
 
 from actors.clock import local_zone
 from machines.events.inputs import HostCompacted, Observation, SessionSeen, StepAsked, StepFinished
-from watchkeeper.hosts.dsh.events import UNKNOWN_SHAPE, Json, SessionEvent
+from watchkeeper.hosts.dsh.events import SessionEvent
 from watchkeeper.hosts.dsh.gauge import AS_SHIPPED
 from watchkeeper.hosts.dsh.logs import Header
 from watchkeeper.hosts.dsh.translate import Translator
 from watchkeeper.hosts.dsh.usage import is_unlisted
+from watchkeeper.hosts.shapes import UNKNOWN_SHAPE, Json
+from watchkeeper.hosts.turns import with_cursor
 from watchkeeper.privacy.masking import mask
 
 
@@ -54,9 +56,7 @@ class LogObserver:
             elif isinstance(observation, HostCompacted) and not self._squeezed:
                 self._used = observation.used_tokens
         if found:
-            self.seen.append(
-                [*found[:-1], replace(found[-1], cursor=self._translator.cursor_at(event.seq, event.time))]
-            )
+            self.seen.append(with_cursor(found, self._translator.cursor_at(event.seq, event.time)))
 
     def _follow(self, event: SessionEvent) -> None:
         match event.type:

@@ -1,13 +1,11 @@
 """The arguments and environment that tie a DSH to the scripted model and to nothing else."""
 
-import os
 from pathlib import Path
+
+from watchkeeper.hosts.offline import inherited
 
 OFFLINE_PATCH = Path(__file__).with_name("offline.patch.yml")
 OFFLINE_WEB_ARGS = ("--patch", str(OFFLINE_PATCH), "--port", "0")
-
-# All that is inherited, so that no real key, proxy or DSH home is.
-_INHERITED = ("PATH", "LANG", "LC_ALL", "TZ", "SYSTEMROOT", "COMSPEC", "PATHEXT")
 
 
 def offline_environment(
@@ -24,7 +22,7 @@ def offline_environment(
     of new sessions: in any other than the default here, `bash` fails on a system that has no sandbox.
     """
     return {
-        **{name: os.environ[name] for name in _INHERITED if name in os.environ},
+        **inherited("SYSTEMROOT", "COMSPEC", "PATHEXT"),
         **dict.fromkeys(("HOME", "USERPROFILE", "TMPDIR", "TEMP"), str(scratch)),
         "DEEPSEEK_API_KEY": "scripted",
         "DEEPSEEK_BASE_URL": model_url,

@@ -12,11 +12,12 @@ from machines.vocabulary import Capacity, Model
 from watchkeeper.briefs.assembly.brief import predecessor_in
 from watchkeeper.briefs.history import Takeover
 from watchkeeper.errors import UserError
-from watchkeeper.hosts.dsh.events import UNKNOWN_SHAPE, SessionEvent
+from watchkeeper.hosts.dsh.events import SessionEvent
 from watchkeeper.hosts.dsh.gauge import AS_SHIPPED
 from watchkeeper.hosts.dsh.history import read_history
 from watchkeeper.hosts.dsh.logs import Header, LogCut, LogDamaged, LogFile, logs_in
 from watchkeeper.hosts.setup import Past
+from watchkeeper.hosts.shapes import UNKNOWN_SHAPE
 
 
 def pasts_of(sessions: Sequence[str], dsh_homes: Collection[Path]) -> list[Past]:

@@ -5,9 +5,10 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 from machines.events.inputs import Spent
-from watchkeeper.hosts.dsh.events import UNKNOWN_SHAPE, SessionEvent
+from watchkeeper.hosts.dsh.events import SessionEvent
 from watchkeeper.hosts.dsh.logs import LogCut, LogDamaged, LogFile
 from watchkeeper.hosts.dsh.usage import usage_of
+from watchkeeper.hosts.shapes import UNKNOWN_SHAPE
 from watchkeeper.privacy.masking import mask
 
 

@@ -1,11 +1,11 @@
 """DSH's permission modes, and whether one lets an agent write in our home, where it could make itself a pass."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from pathlib import Path
 
 from watchkeeper.errors import UserError
 from watchkeeper.hosts.link import Wire
+from watchkeeper.hosts.sandboxes import root_over
 from watchkeeper.upkeep.health import Finding
 
 _MOVE_HOME = "Set WATCHKEEPER_HOME to a directory outside it."
@@ -39,12 +39,7 @@ class Permissions(Wire, frozen=True, kw_only=True):
             yield Finding("home", "warning", _leak(self.default, root, home), remedy)
 
     def _over(self, home: Path, mode: str, roots: Iterable[str]) -> str | None:
-        """The first of the roots that has the home in it, if the mode confines writing to such roots."""
-        for root in roots if self.sandboxes[mode] == "workspace-write" else ():
-            with suppress(OSError, ValueError):
-                if any(place.samefile(root) for place in (home, *home.parents)):
-                    return root
-        return None
+        return root_over(home, roots) if self.sandboxes[mode] == "workspace-write" else None
 
 
 def _leak(mode: str, root: str, home: Path) -> str:

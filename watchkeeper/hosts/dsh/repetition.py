@@ -8,8 +8,9 @@ from msgspec.structs import replace
 
 from machines.events.inputs import StepAsked
 from watchkeeper.hosts.dsh.calls import SHELLS, exited_badly
-from watchkeeper.hosts.dsh.events import QUESTION_TOOLS, Json, SessionEvent
+from watchkeeper.hosts.dsh.events import QUESTION_TOOLS, SessionEvent
 from watchkeeper.hosts.repetition import Returned, returned, with_calls
+from watchkeeper.hosts.shapes import Json
 
 _RUNS_CODE = (*SHELLS, "run_code")
 _LOOKS_AT_BACKGROUND = ("job_output", "job_list", "list_agents")

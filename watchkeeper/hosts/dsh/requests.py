@@ -8,9 +8,9 @@ import msgspec
 from machines.asking import Choice, Option, Question, Reply, Request
 from machines.events.inputs import RequestClosed, RequestOpened
 from watchkeeper.hosts.dsh.calls import SHELLS
-from watchkeeper.hosts.dsh.events import UNKNOWN_SHAPE, Json
 from watchkeeper.hosts.link import Wire
 from watchkeeper.hosts.requests import approval, argument_line, id_for
+from watchkeeper.hosts.shapes import UNKNOWN_SHAPE, Json
 
 _RUNS = {**dict.fromkeys(SHELLS, "command"), "run_code": "code"}
 _VERDICTS = {"allowed-once": Reply(verdict="approve"), "rejected": Reply(verdict="deny")}

@@ -31,24 +31,24 @@ from machines.failures.classes import Failure
 from machines.vocabulary import OUR_PREFIX, Ending, Wait
 from watchkeeper.hosts.dsh import work
 from watchkeeper.hosts.dsh.error_codes import failure_of
-from watchkeeper.hosts.dsh.events import PERSON_SOURCES, QUESTION_TOOLS, UNKNOWN_SHAPE, Json, SessionEvent
+from watchkeeper.hosts.dsh.events import PERSON_SOURCES, QUESTION_TOOLS, SessionEvent
 from watchkeeper.hosts.dsh.gauge import Gauge
 from watchkeeper.hosts.dsh.leaks import ends_in_tool_call
 from watchkeeper.hosts.dsh.repetition import Repetition
 from watchkeeper.hosts.dsh.usage import Call, usage_of
+from watchkeeper.hosts.shapes import UNKNOWN_SHAPE, Json
+from watchkeeper.hosts.turns import CUT_AT_LIMIT, ending_of, interrupted, with_cursor
 from watchkeeper.privacy.masking import Known, mask, secrets_in
 
 log = logging.getLogger(__name__)
 
-_INTERRUPTED = Failure(code="INTERRUPTED", message="DSH ended in the middle of the turn.")
-_CUT = Failure(code="MAX_TOKENS", message="The reply reached the model's output limit.")
+_INTERRUPTED = interrupted("DSH")
 # DSH's chat-completions client ignores `delta.refusal`. All that is left of one is its count of tokens.
 _DROPPED = {"code": "REPLY_DROPPED", "message": "The model answered, but DSH got no text. It may have refused."}
 _NO_ROOM = Failure(code="CONTEXT_WINDOW_EXCEEDED", message="The window left no room for the reply.")
 _LEAKED = Failure(code="LEAKED_CALL", message="A tool call came as DSML text in the reply, and did not run.")
 _PROMPT_READ = 16_000  # characters; DSH shows the model that writes a title no more than 4,096 bytes
 _NO_CONTENT = ("usage", "finish")
-_ENDINGS: dict[str, Ending] = {"completed": "completed", "cancelled": "stopped", "blocked": "blocked"}
 _OUTCOME_UNKNOWN = ("TOOL_OUTCOME_UNKNOWN", "ABORTED", "ASK_ABORTED")
 
 
@@ -131,7 +131,7 @@ class Translator:
             log.warning("Ignored a DSH event of type %s, whose shape is unknown", event.type)
             return []
         if found:
-            found[-1] = replace(found[-1], cursor=self.cursor_at(event.seq, event.time))
+            found = with_cursor(found, self.cursor_at(event.seq, event.time))
         return [replace(observation, late=True) for observation in found] if late else found
 
     def _read(self, kind: str, data: Json, at: int) -> Iterator[Observation]:
@@ -144,7 +144,7 @@ class Translator:
             case "turn/end":
                 self.answer = mask(data.get("answer", self.answer).strip(), Known(self._typed))
                 end = replace(self._end_turn(data, at), answer=self.answer)
-                self.ending = _ENDINGS[end.outcome] if isinstance(end, TurnEnded) else "failed"
+                self.ending = ending_of(end)
                 if self.ending == "completed":  # DSH goes on with what is queued
                     self._person_is_next = any(map(_is_persons, self._inbox["next-turn"][:1]))
                 yield end
@@ -213,7 +213,7 @@ class Translator:
         usage = usage_of(model, data.get("usage") or {}, at)
         prompt, output = usage.prompt, usage.output
         self.answer = said.strip() or self.answer
-        self._cut = None if not cut else _NO_ROOM if self.gauge.left_no_room(prompt, output) else _CUT
+        self._cut = None if not cut else _NO_ROOM if self.gauge.left_no_room(prompt, output) else CUT_AT_LIMIT
         if not (cut or calls) and ends_in_tool_call(said):
             self._cut = _LEAKED
         return StepFinished(

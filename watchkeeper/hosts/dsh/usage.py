@@ -7,8 +7,8 @@ from msgspec.structs import replace
 
 from machines.usage import Purpose, Usage
 from machines.vocabulary import Model
-from watchkeeper.hosts.dsh.events import Json
 from watchkeeper.hosts.link import Wire
+from watchkeeper.hosts.shapes import Json
 from watchkeeper.prices import is_listed, listed_usd
 
 _Count = Annotated[int, msgspec.Meta(ge=0)]

@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
+from types import NoneType
 
 import anyio
 import msgspec
@@ -15,15 +16,12 @@ from actors.host import HostError, HostUnavailable, Watcher
 from machines.events.inputs import Observation, StepAsked, SubagentAsked, TurnEnded, TurnFailed
 from watchkeeper.hosts.dsh.catch_up import Past, catch_up, introduce_again
 from watchkeeper.hosts.dsh.events import SessionEvent
-from watchkeeper.hosts.dsh.gauge import Gauge
-from watchkeeper.hosts.dsh.repetition import results_in
+from watchkeeper.hosts.dsh.questions import Step, SubagentStep
 from watchkeeper.hosts.dsh.requests import RequestNews
 from watchkeeper.hosts.dsh.translate import Cursor, Translator, on_the_wire
-from watchkeeper.hosts.dsh.usage import Call, is_unlisted
+from watchkeeper.hosts.dsh.usage import Call
 from watchkeeper.hosts.link import Frame, Link, Mark, Missed, Wire
-from watchkeeper.hosts.repetition import with_calls
 from watchkeeper.hosts.reporting import Lanes, report_missed
-from watchkeeper.hosts.servers import is_server
 
 log = logging.getLogger(__name__)
 
@@ -37,37 +35,6 @@ class _Events(Wire, frozen=True):
     events: list[SessionEvent]
 
 
-class _Step(Gauge, frozen=True, kw_only=True):
-    session: str
-    time: int
-    turn: int
-    step: int
-    by_person: bool
-    goal_armed: bool
-    fixed: int = 0
-    background: bool = False
-
-
-class _SubagentStep(Wire, frozen=True):
-    session: str  # that pays for it
-    time: int
-    model: str | None = None
-    subagent: str = ""
-    calls: tuple[SessionEvent, ...] = ()  # of its step before, with their results
-    jobs: tuple[str, ...] = ()  # the commands that still run, its own and the chain's
-    delegates: bool = False
-
-    def question(self) -> SubagentAsked:
-        asked = SubagentAsked(
-            at=self.time,
-            model=self.model,
-            unlisted=is_unlisted(self.model),
-            subagent=self.subagent,
-            waited=self.delegates or not all(map(is_server, self.jobs)),
-        )
-        return with_calls(asked, results_in(self.calls))
-
-
 class _FirstTool(Wire, frozen=True):
     session: str
     time: int
@@ -78,7 +45,7 @@ class _Spent(Wire, frozen=True):
     call: Call
 
 
-_Item = _Events | RequestNews | Call | tuple[int | None, _Step | _SubagentStep | _FirstTool] | anyio.Event
+_Item = _Events | RequestNews | Call | tuple[int | None, Step | SubagentStep | _FirstTool] | anyio.Event
 
 
 class Watching:
@@ -107,8 +74,6 @@ class Watching:
                             self._route(frame)
                         except msgspec.ValidationError as error:
                             log.warning("Ignored a message from the plugin: %s", error)
-                        except anyio.BrokenResourceError:  # we are being cancelled, and that lane went first
-                            return
         finally:
             for waiter in self._waiters:
                 waiter.set()
@@ -141,8 +106,8 @@ class Watching:
                 spent = msgspec.json.decode(frame.args, type=_Spent)
                 self._lanes.add(spent.session, spent.call)
             case "gate" | "subagentGate":
-                step: _Step | _SubagentStep
-                step = msgspec.json.decode(frame.args, type=_Step if frame.op == "gate" else _SubagentStep)
+                step: Step | SubagentStep
+                step = msgspec.json.decode(frame.args, type=Step if frame.op == "gate" else SubagentStep)
                 self._lanes.add(step.session, (frame.id, step))
             case "beforeTools":
                 tool = msgspec.json.decode(frame.args, type=_FirstTool)
@@ -200,11 +165,11 @@ class Watching:
                 await self._watcher.before_tools(session, at)
                 with suppress(HostUnavailable):
                     await self.link.answer(call_id, True)
-            case (call_id, _Step() | _SubagentStep() as step):
+            case (call_id, Step() | SubagentStep() as step):
                 question: StepAsked | SubagentAsked
-                if isinstance(step, _Step):
+                if isinstance(step, Step):
                     translator.gauge = step
-                    question = translator.repetition.added_to(_question(step))
+                    question = translator.repetition.added_to(step.question())
                 else:
                     question = step.question()
                 verdict = await self._watcher.gate(session, question)
@@ -244,25 +209,4 @@ class Watching:
         """The plugin keeps an unfinished turn as news until it hears that the log has it."""
         with anyio.move_on_after(_STORED_WITHIN_S):
             await self._watcher.cursor(session, stored=True)
-            await self.link.call("stored", type(None), session=session, turn=turn)
-
-
-def _question(step: _Step) -> StepAsked:
-    capacity = step.capacity
-    return StepAsked(
-        at=step.time,
-        turn=step.turn,
-        step=step.step,
-        used_tokens=step.used,
-        window_tokens=step.window,
-        compaction_point=capacity.compaction_point,
-        latest_compaction=capacity.latest_compaction,
-        output_cap=capacity.output_cap,
-        input_limit=capacity.input_limit,
-        fixed_tokens=step.fixed,
-        model=step.model,
-        by_person=step.by_person,
-        goal_armed=step.goal_armed,
-        background=step.background,
-        unlisted=is_unlisted(step.model),
-    )
+            await self.link.call("stored", NoneType, session=session, turn=turn)

@@ -5,15 +5,16 @@ from msgspec.structs import replace
 
 from machines.events.inputs import GoalChanged, TodosWritten
 from machines.work import GoalPhase, Running
-from watchkeeper.hosts.dsh.events import Json
 from watchkeeper.hosts.servers import is_server
+from watchkeeper.hosts.shapes import Json
+from watchkeeper.hosts.turns import todos_left
 
 _PHASES: dict[str, GoalPhase] = {"active": "active", "paused": "paused", "blocked": "blocked"}
 
 
 def todos_written(data: Json, at: int) -> TodosWritten:
     left = [msgspec.convert(todo["content"], str) for todo in data["todos"] if todo["status"] != "completed"]
-    return TodosWritten(at=at, open=len(left), next="".join(left[:1]), later=tuple(left[1:]))
+    return todos_left(left, at)
 
 
 def goal_changed(data: Json, at: int) -> GoalChanged:

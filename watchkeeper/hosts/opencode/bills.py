@@ -2,7 +2,8 @@
 
 from msgspec.structs import replace
 
-from watchkeeper.hosts.opencode.entries import Cache, Entry, Json, Tokens
+from watchkeeper.hosts.opencode.entries import Cache, Entry, Tokens
+from watchkeeper.hosts.shapes import Json
 
 # As OpenAI's chat and Responses, Anthropic and Google name them.
 _PROMPT = ("prompt_tokens", "input_tokens", "promptTokenCount")

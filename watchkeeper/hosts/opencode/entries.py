@@ -1,13 +1,10 @@
 """What the plugin says: the entries of a session's journal, and the parts of opencode's own data that we read."""
 
-from typing import Any
-
 from machines.asking import Option
 from machines.usage import Purpose
 from machines.vocabulary import Model
 from watchkeeper.hosts.link import Wire
-
-Json = dict[str, Any]
+from watchkeeper.hosts.shapes import Json
 
 
 class Cache(Wire, frozen=True):

@@ -12,12 +12,13 @@ from msgspec.structs import replace
 from machines.events.inputs import TurnEnded
 from watchkeeper.briefs import history as h
 from watchkeeper.hosts.link import Wire
-from watchkeeper.hosts.opencode.entries import Entry, Json
+from watchkeeper.hosts.opencode.entries import Entry
 from watchkeeper.hosts.opencode.translate import end_of
+from watchkeeper.hosts.shapes import UNKNOWN_SHAPE, Json
 
 log = logging.getLogger(__name__)
 
-_UNKNOWN_SHAPE = (KeyError, TypeError, AttributeError)
+
 _TODO_STATUS: dict[str, Literal["in-progress", "done"]] = {"in_progress": "in-progress", "completed": "done"}
 
 
@@ -64,7 +65,7 @@ def read_history(session: str, stored: Stored, until: h.Takeover | None = None) 
         try:
             if at <= end:
                 reader.read(item)
-        except _UNKNOWN_SHAPE:
+        except UNKNOWN_SHAPE:
             log.warning("Left a message of opencode's out of a history: its shape is unknown")
     return replace(reader.history, session=session, entries=tuple(reader.entries))
 

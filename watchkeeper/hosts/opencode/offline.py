@@ -1,13 +1,12 @@
 """The files and environment that tie an opencode to the scripted model and to nothing else."""
 
 import json
-import os
 from collections.abc import Mapping
 from pathlib import Path
 
+from watchkeeper.hosts.offline import inherited, proxied_by
 from watchkeeper.hosts.opencode.program import config_directory
 
-_INHERITED = ("PATH", "LANG", "LC_ALL", "TZ")  # and so no real key, proxy or configuration
 _SWITCHED_OFF = ("AUTOUPDATE", "MODELS_FETCH", "LSP_DOWNLOAD", "DEFAULT_PLUGINS", "CLAUDE_CODE", "EXTERNAL_SKILLS")
 # By provider and name: the window, and whether it sees images. The names are those of the demo's night.
 _MODELS = {
@@ -19,12 +18,10 @@ _MODELS = {
 def offline_environment(model_url: str, scratch: Path, config: Mapping[str, object] | None = None) -> dict[str, str]:
     """The whole environment. `scratch` stands in for the user's directories. Its opencode.json gets `config`."""
     environ = {
-        **{name: os.environ[name] for name in _INHERITED if name in os.environ},
+        **inherited(),
         **dict.fromkeys(("HOME", "TMPDIR"), str(scratch)),
         **{f"OPENCODE_DISABLE_{name}": "1" for name in _SWITCHED_OFF},
-        # Whatever it might still fetch is refused by the scripted model's server.
-        "HTTPS_PROXY": model_url,
-        "NO_PROXY": "127.0.0.1,localhost",
+        **proxied_by(model_url),
     }
     settings = {
         "$schema": "https://opencode.ai/config.json",  # or opencode writes it in

@@ -17,9 +17,10 @@ from watchkeeper.errors import UserError
 from watchkeeper.hosts.link import Wire
 from watchkeeper.hosts.opencode import program
 from watchkeeper.hosts.opencode.credentials import stored_keys
-from watchkeeper.hosts.opencode.entries import Entry, Json
+from watchkeeper.hosts.opencode.entries import Entry
 from watchkeeper.hosts.opencode.history import Message, Stored, read_history
 from watchkeeper.hosts.setup import Past
+from watchkeeper.hosts.shapes import Json
 from watchkeeper.privacy.masking import MASK, mask
 
 _EXPORTS_WITHIN_S = 120

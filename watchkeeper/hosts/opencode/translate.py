@@ -8,8 +8,6 @@ from msgspec.structs import replace
 
 from actors.titles import title_of
 from machines.events import inputs as i
-from machines.failures.classes import Failure
-from machines.failures.signals import BROKEN_REPLY
 from machines.vocabulary import Abilities, Ending, Wait
 from machines.work import Running
 from watchkeeper.hosts.first_contact import introduction
@@ -19,12 +17,11 @@ from watchkeeper.hosts.opencode.entries import Asked, Entry, Tokens
 from watchkeeper.hosts.opencode.failures import ABORTED, failure_of
 from watchkeeper.hosts.opencode.requests import closing, request_of
 from watchkeeper.hosts.requests import id_for
+from watchkeeper.hosts.turns import CUT_AT_LIMIT, ending_of, in_mid_reply, interrupted, todos_left, with_cursor
 from watchkeeper.privacy.masking import Known, mask, secrets_in
 
-_INTERRUPTED = Failure(code="INTERRUPTED", message="opencode ended in the middle of the turn.")
-_CUT = Failure(code="MAX_TOKENS", message="The reply reached the model's output limit.")
+_INTERRUPTED = interrupted("opencode")
 _UNNAMED = re.compile(r"(New session - \d{4}-\d\d-\d\dT[\d:.]+Z)?")  # a title that was since replaced is empty
-_ENDINGS: dict[str, Ending] = {"completed": "completed", "cancelled": "stopped", "blocked": "blocked"}
 _GOES_ON = ("", "tool-calls", "unknown")  # opencode takes another step after a reply that finished so
 
 
@@ -39,13 +36,13 @@ def end_of(entry: Entry, zone: tzinfo = UTC) -> i.TurnEnded | i.TurnFailed:
     if error and error.name != ABORTED:
         failure = failure_of(error, at, zone)
         if failure.guess == "transport" and not entry.silent:
-            failure = replace(failure, signals=(*failure.signals, BROKEN_REPLY))
+            failure = in_mid_reply(failure)
         return i.TurnFailed(at=at, turn=turn, failure=failure, silent=entry.silent)
     # Only the person ends a turn that has more to do: with Esc, or by dismissing a request.
     if error or entry.called_tools or entry.finish in _GOES_ON:
         return i.TurnEnded(at=at, turn=turn, outcome="cancelled", by_person=True)
     if entry.finish == "length":
-        return i.TurnFailed(at=at, turn=turn, failure=_CUT)
+        return i.TurnFailed(at=at, turn=turn, failure=CUT_AT_LIMIT)
     return i.TurnEnded(at=at, turn=turn, outcome="completed")
 
 
@@ -71,7 +68,7 @@ class Translator:
     def feed(self, entry: Entry, *, late: bool = False) -> list[i.Observation]:
         self.seq = entry.seq
         found = [replace(each, late=late) for each in self._read(entry)]
-        return [*found[:-1], *(replace(last, cursor=str(entry.seq)) for last in found[-1:])]
+        return with_cursor(found, str(entry.seq))
 
     def catch_up(
         self, entries: Sequence[Entry], title: str, cursor: str | None, since: int | None, now: int
@@ -142,7 +139,7 @@ class Translator:
                 yield i.HostCompacted(at=at, used_tokens=entry.used)
             case "todos":
                 left = [todo.content for todo in entry.todos if todo.status not in ("completed", "cancelled")]
-                yield i.TodosWritten(at=at, open=len(left), next="".join(left[:1]), later=tuple(left[1:]))
+                yield todos_left(left, at)
             case "asked" if entry.asked:
                 if not self._open:
                     yield i.WaitStarted(at=at, on=_wait_for(entry.asked))
@@ -182,7 +179,7 @@ class Translator:
         self.turn_open, self._answer = False, mask(entry.answer, Known(self._typed))
         self._open.clear()
         end = replace(end_of(entry, self._zone), answer=self._answer)
-        self._ending = _ENDINGS[end.outcome] if isinstance(end, i.TurnEnded) else "failed"
+        self._ending = ending_of(end)
         return replace(end, running=self._running) if isinstance(end, i.TurnEnded) else end
 
 

@@ -16,7 +16,8 @@ from actors.host import HostError, HostUnavailable, Watcher
 from machines.events.inputs import Rejoined
 from watchkeeper.hosts.link import Frame, Mark, Missed, Wire
 from watchkeeper.hosts.opencode.entries import Entry
-from watchkeeper.hosts.opencode.instance import Instance, Place, Question, locate
+from watchkeeper.hosts.opencode.instance import Instance, Place, locate
+from watchkeeper.hosts.opencode.questions import Question
 from watchkeeper.hosts.opencode.translate import Translator
 from watchkeeper.hosts.reporting import Lanes, report_missed
 

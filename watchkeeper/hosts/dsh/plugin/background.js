@@ -34,7 +34,10 @@ export const shellsOf = (dsh, id) =>
 // The same after a reload of the plugin, which kills nothing.
 const PROCESS = `${process.pid}-${Math.round(performance.timeOrigin)}`
 
-/** What will wake the session `id` when it ends, with what it has inherited from the sessions `earlier`. */
+/**
+ * What will wake the session `id` when it ends, with what it has inherited from the sessions `earlier`.
+ * It is asked before each step, so it reads only memory.
+ */
 export function running(dsh, id, earlier) {
   const owners = [id, ...earlier]
   const jobs = owners.flatMap((each) => dsh.jobs?.list(each).filter(({ owner }) => owner === each) ?? [])
@@ -48,12 +51,6 @@ export function running(dsh, id, earlier) {
     goal_armed: Boolean(agent) && dsh.goals?.get(agent)?.activation === 'armed',
     process: PROCESS,
   }
-}
-
-/** Whether a job or a subagent of these sessions runs. It is asked before each step, so it reads only memory. */
-export function hasWorkRunning(dsh, [id, ...earlier]) {
-  const { jobs, subagents } = running(dsh, id, earlier)
-  return jobs.length + subagents.length > 0
 }
 
 /** One line for each thing that these sessions have going, with the id that its tools take. */

@@ -1,5 +1,5 @@
 // Asks the supervisor before each step whether to go on, and goes on by itself when no answer comes.
-import { hasWorkRunning, running } from './background.js'
+import { running } from './background.js'
 import { compactionOf, gauge } from './gauge.js'
 import { isFromPerson, putBack } from './inbox.js'
 import { isQuit, isSubagent, modelName } from './runtime.js'
@@ -17,7 +17,7 @@ export class Gate {
 
   async beforeStep(step, next) {
     const { agent, messages, signal } = step
-    if (isSubagent(agent.session)) return (await this.#holdsSubagent(step)) ? { kind: 'reject' } : next()
+    if (isSubagent(agent.session)) return (await this.#holdsSubagent(step).catch(() => false)) ? { kind: 'reject' } : next()
     const byPerson = messages.some(isFromPerson)
     const { asking } = this.patience
     // DSH saves the session before every step. Doing that now hides the supervisor's time behind it.
@@ -71,8 +71,8 @@ export class Gate {
   /** True to hold, false, 'uncompacted' or 'unchecked' to go on, undefined for no answer. */
   async #ask({ agent, turn, step, signal }, byPerson) {
     const reading = await gauge(this.dsh, agent).catch(() => ({}))
-    const goalArmed = this.dsh.goals?.get(agent)?.activation === 'armed'
-    const background = hasWorkRunning(this.dsh, [agent.id, ...this.retired.predecessors(agent.id)])
+    const { jobs, subagents, goal_armed: goalArmed } = running(this.dsh, agent.id, this.retired.predecessors(agent.id))
+    const background = jobs.length + subagents.length > 0
     await this.feed.drain(agent.id)
     const question = { session: agent.id, time: Date.now(), turn, step, byPerson, goalArmed, background, ...reading }
     return this.patience.ask('gate', question, signal)

@@ -29,12 +29,14 @@ const measured = new WeakMap()
 /** Measuring takes time for each message, and DSH's compaction is about to do the same. It is handed ours, once. */
 function measureForBoth(meter, session) {
   const { measure } = Object.getPrototypeOf(meter)
+  // First, so that a meter of another shape is left as it is.
+  measured.set(session, measure.call(meter, session))
   meter.measure = function (subject, header) {
     const ours = measured.get(subject)
     measured.delete(subject)
     return ours && !header && ours.logRevision === subject.seq ? ours : measure.call(this, subject, header)
   }
-  return measured.set(session, measure.call(meter, session)).get(session)
+  return measured.get(session)
 }
 
 export async function gauge(dsh, agent) {

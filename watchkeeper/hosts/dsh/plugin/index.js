@@ -13,7 +13,7 @@ import { askForHome } from './home.js'
 import { dropImages } from './images.js'
 import { keepOursInOrder } from './inbox.js'
 import { passOnWhatRuns } from './inheritance.js'
-import { KEY_CHANGES, Keys } from './keys.js'
+import { PROVIDER_CHANGES, Keys } from './keys.js'
 import { ModelOps } from './models.js'
 import { Notices } from './notices.js'
 import { permissions } from './permissions.js'
@@ -111,10 +111,10 @@ export function apply(ctx, config) {
   requests.listen(ctx)
   ctx.on('tools/execute', announceTools(dsh, feed, patience, link), { prepend: true })
   passOnWhatRuns(ctx, dsh, retired)
-  const keyChanges = ['credentials/reference-updated', 'credentials/record-updated']
-  for (const change of ['llm/adapters-updated', 'settings/document-updated', ...keyChanges])
+  for (const change of PROVIDER_CHANGES) {
     ctx.on(change, () => link.tell('catalog', {}))
-  for (const change of KEY_CHANGES) ctx.on(change, () => void keys.read())
+    ctx.on(change, () => void keys.read())
+  }
 
   ctx.effect(() => ctx.webServer.register({ kind: 'prefix', path: PREFIX, handler: proxy(ctx, link, home) }))
   ctx.effect(() => ctx.webServer.register({ kind: 'prefix', path: DOCK_PREFIX, handler: assets(ctx, home) }))

@@ -1,7 +1,7 @@
 // Takes DSH's provider keys out of what goes to the supervisor, which knows only those in DSH's usual places.
 import { fields, KnownKeys, SECRET_FIELD } from '../../plugin/keys.js'
 
-export const KEY_CHANGES = [
+export const PROVIDER_CHANGES = [
   'credentials/record-updated',
   'credentials/reference-updated',
   'llm/adapters-updated',
