@@ -1,9 +1,11 @@
 """The question before each step."""
 
 import threading
+from pathlib import Path
 
 import anyio
 import pytest
+from PIL import Image
 
 from machines.events.inputs import (
     PersonSpoke,
@@ -16,6 +18,7 @@ from tests.contract.scenes import (
     set_inbox,
     start,
 )
+from tests.simulation.world import SimulatedWorld
 from tests.world import until
 from watchkeeper.demo.model import Reply, ToolCall, bash
 
@@ -35,6 +38,19 @@ async def test_a_question_tells_whether_the_step_before_was_new_or_a_wait(world)
     assert first.digest is None
     assert same.digest == again.digest != wait.digest
     assert (again.waited, wait.waited) == (False, True)
+
+
+async def test_an_image_that_has_changed_is_a_new_result(world):
+    if isinstance(world, SimulatedWorld):
+        pytest.skip("its tools read no files")
+    shot, later = Path(world.directory, "shot.png"), Path(world.directory, "later.png")
+    Image.new("RGB", (8, 8), "red").save(shot)
+    Image.new("RGB", (8, 8), "blue").save(later)
+    look = Reply(tools=[ToolCall("read_image", {"file_path": str(shot)})])
+    session = await finished(world, look, look, bash(f"cp {later} {shot}"), look, Reply("done"))
+    _, red, again, _, blue = world.seen.of(session, StepAsked)
+    assert world.images_in(world.model.requests(session=session)[-1]) == 3
+    assert red.digest == again.digest != blue.digest
 
 
 @pytest.mark.needs("jobs")

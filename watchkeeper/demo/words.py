@@ -18,7 +18,7 @@ def _for_opencode(call: ToolCall) -> ToolCall:
         return ToolCall("todowrite", {"todos": [{**todo, "priority": "medium"} for todo in given["todos"]]})
     if call.name == "subagent":
         return ToolCall("task", {**given, "subagent_type": "general"})
-    return ToolCall(call.name, given)
+    return ToolCall("read" if call.name == "read_image" else call.name, given)
 
 
 def _for_codex(call: ToolCall) -> ToolCall:
@@ -27,6 +27,8 @@ def _for_codex(call: ToolCall) -> ToolCall:
         case "bash":
             waits_ms = 250 if given.get("run_in_background") else 30_000
             return ToolCall("exec_command", {"cmd": given["command"], "yield_time_ms": waits_ms})
+        case "read_image":
+            return ToolCall("view_image", {"path": given["file_path"]})
         case "write":
             return _patch(f"*** Add File: {given['file_path']}", f"+{given['content']}")
         case "edit":

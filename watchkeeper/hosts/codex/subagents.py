@@ -38,4 +38,4 @@ class Subagent:
                 self._calls[line.body["call_id"]] = line
             case "function_call_output" | "custom_tool_call_output" if line.body.get("call_id") in self._calls:
                 call = self._calls.pop(line.body["call_id"])
-                self.returned.append(returned_by(call, record.text_in(line.body["output"]), line.at))
+                self.returned.append(returned_by(call, line.body["output"], line.at))

@@ -226,8 +226,8 @@ class Translator:
                     yield from self._planned(json.loads(body["arguments"])["plan"], at)
             case "function_call_output" | "custom_tool_call_output" if body.get("call_id") in turn.calls:
                 call = turn.calls.pop(body["call_id"])
-                turn.returned.append(returned_by(call, output := text_in(body["output"]), at))
-                self.used = self.used and self.used + len(output) // _CHARS_PER_TOKEN
+                turn.returned.append(returned_by(call, body["output"], at))
+                self.used = self.used and self.used + len(text_in(body["output"])) // _CHARS_PER_TOKEN
             case "CommandExecution" if body.get("source") == "user_shell" and not turn.number:
                 turn.for_model = False
             case "CollabAgentToolCall" | "SubAgentActivity":
@@ -331,12 +331,14 @@ class Translator:
         return replace(end, answer=self.answer, running=self.running)
 
 
-def returned_by(call: Line, output: str, at: int) -> repetition.Returned:
+def returned_by(call: Line, result: str | list[dict[str, Any]], at: int) -> repetition.Returned:
+    output = text_in(result)
+    images = [] if isinstance(result, str) else [str(part) for part in result if "text" not in part]
     name, head = call.body["name"], output.partition("\nOutput:")[0]
     return repetition.returned(
         name,
         call.body.get("arguments") or call.body.get("input", ""),
-        _NEVER_THE_SAME.sub("", output),
+        "".join([_NEVER_THE_SAME.sub("", output), *images]),
         failed=_FAILED.search(head) is not None,
         took_ms=at - call.at,
         runs_code=name in _RUN_CODE,

@@ -1,4 +1,5 @@
 // Asks the supervisor before each step whether to go on, and goes on by itself when no answer comes.
+import { createHash } from 'node:crypto'
 import { modelName, modelRef } from './api.js'
 import { fixedTokens } from './fixed.js'
 import { say } from './inbox.js'
@@ -11,10 +12,16 @@ const HANDED_OVER =
   'watchkeeper takes this failure over. `watchkeeper status` says what follows, and `watchkeeper stop SESSION` calls it off.'
 const KEPT = 'This session was handed off. Your message is kept, and goes to its successor when watchkeeper runs again.'
 
+/** The start of a text, and a hash of the rest and of the files that came with it. */
+function shortened(text, attachments = []) {
+  const rest = text.slice(LONGEST_TEXT) + attachments.map(({ url }) => url).join('\n')
+  return text.slice(0, LONGEST_TEXT) + (rest && `\n${createHash('sha256').update(rest).digest('hex')}`)
+}
+
 const callOf = ({ tool, state }) => ({
   tool,
-  input: JSON.stringify(state.input).slice(0, LONGEST_TEXT),
-  output: (state.output ?? state.error ?? '').slice(0, LONGEST_TEXT),
+  input: shortened(JSON.stringify(state.input)),
+  output: shortened(state.output ?? state.error ?? '', state.attachments),
   failed: state.status === 'error' || (state.metadata?.exit ?? 0) !== 0,
   tookMs: (state.time?.end ?? 0) - (state.time?.start ?? 0),
 })
