@@ -17,7 +17,7 @@ class Message(NamedTuple):
     id: str
     kind: str  # resume, brief, or person
     text: str
-    answered: bool = True  # or else the last request had it, and nothing came back
+    answered: bool = True  # or else it is in the history, and nothing has come from the model since
 
 
 @dataclass
@@ -105,7 +105,6 @@ def _codex_turns(lab, thread, lines):
     passed_on = _ours_in(journal.marks_in(lab.places.journal(successor))) if successor else []
     brief = "".join(message.text for message in passed_on if message.kind == "brief")
     answered_upto = max((line.end for line in lines if line.kind in ("AgentMessage", "function_call")), default=0)
-    last_asked_at = max((each.time * 1000 for each in lab.model.requests(session=thread, summary=False)), default=0)
     deaths = {mark.at for mark in marks if mark.type == "died"}
 
     def read_of(messages, line):
@@ -115,7 +114,7 @@ def _codex_turns(lab, thread, lines):
         if successor:
             is_quoted = any(each.kind == "person" and f"\n{each.text}\n" in brief for each in messages)
             return messages if is_quoted else []
-        return [each._replace(answered=False) for each in messages if line.at <= last_asked_at]
+        return [each._replace(answered=False) for each in messages]
 
     turns, turn, briefs = [], Turn(), []
     for line in lines:
@@ -137,7 +136,7 @@ def _codex_turns(lab, thread, lines):
             turn.end = cuts.get(line.body["turn_id"]) or ("interrupted" if is_shutdown else "stop")
             turn.ended_at = line.at
     for message, line in briefs:
-        if read_of([message], line) or any(each.messages for each in turns):
+        if (turns and read_of([message], line)) or any(each.messages for each in turns):
             turns[0].messages.append(message)
     return turns
 
