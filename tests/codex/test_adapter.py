@@ -36,7 +36,7 @@ from watchkeeper.briefs.source import ModelCallFailed
 from watchkeeper.demo.model import Reply, ToolCall, bash
 from watchkeeper.errors import UserError
 from watchkeeper.hosts import processes
-from watchkeeper.hosts.codex import hooks, host, readiness, thread, watching
+from watchkeeper.hosts.codex import hooks, host, readiness, record, thread, watching
 from watchkeeper.hosts.link import Connection
 
 pytestmark = [pytest.mark.anyio, pytest.mark.codex]
@@ -129,14 +129,14 @@ async def test_the_persons_queue_moves_and_their_thread_only_grows(world):
     await world.say(old, "STEER!")
     release.set()
     assert (await world.seen.ended(old)).outcome == "blocked"
-    record = Path(world.lab.about(old)["path"])
-    before, new = record.read_bytes(), await succeed(world, old)
+    file = Path(world.lab.about(old)["path"])
+    before, new = file.read_bytes(), await succeed(world, old)
     await set_inbox(world, new, message("BRIEF!", "brief"), wake=True, takes_over=old)
     await world.seen.ended(new)
     assert heard(world, new) == ["BRIEF!", "STEER!", "QUEUED!"]
     assert world.lab.call("thread/queue/list", threadId=old)["data"] == []
     assert world.lab.messages(old) == ["TASK!", "STEER!"]
-    assert world.lab.about(old)["path"] == str(record) and record.read_bytes().startswith(before)
+    assert world.lab.about(old)["path"] == str(file) and file.read_bytes().startswith(before)
 
 
 async def test_a_silent_sleep_on_retry_after_is_cut_short_and_is_a_failure(world, monkeypatch):
@@ -265,6 +265,20 @@ async def test_a_turn_of_ours_that_a_daemon_aborts_as_it_ends_is_no_stop(world, 
         assert world.seen.log[session][-1].ending == ("failed" if daemon_ends else "stopped")
         await world.leave()
     assert [each.failure.code for each in world.seen.of(session, TurnFailed)] == ["INTERRUPTED"] * daemon_ends
+
+
+@pytest.mark.parametrize(("after_the_end_ms", "ending"), [(0, "failed"), (-1, "stopped")])
+async def test_an_abort_is_no_stop_once_the_daemon_has_begun_to_end(world, after_the_end_ms, ending):
+    session, _ = await busy(world)
+    await world.leave()
+    await world.stop(session)
+    await turns_end(world, session, 1)
+    [abort] = (line for line in record.lines_in(Path(world.lab.about(session)["path"])) if line.kind == "turn_aborted")
+    world.lab.places.note_end(world.lab.launcher.find().pid, abort.at - after_the_end_ms)
+    await world.crash()
+    world.seen.pending = [session]
+    await world.join()
+    assert world.seen.log[session][-1].ending == ending
 
 
 async def test_a_side_call_that_hangs_is_given_up_and_another_can_follow(world):

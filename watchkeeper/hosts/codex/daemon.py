@@ -54,6 +54,7 @@ class Daemon:
         self.asked: dict[int | str, Said] = {}  # its open requests
         self.listeners: list[Callable[[Said], None]] = []
         self.gone, self.draining = anyio.Event(), False
+        self.hung_up_at: int | None = None
         self._socket, self._numbers = socket, itertools.count(1)
         self._waiting: dict[int | str, anyio.Event] = {}
         self._replies: dict[int | str, Said] = {}
@@ -125,6 +126,7 @@ class Daemon:
                         self._take(msgspec.json.decode(text, type=Said))
                     except (msgspec.DecodeError, KeyError, TypeError) as error:
                         log.warning("Ignored a message from Codex: %r", error)
+            self.hung_up_at = now_ms()
         finally:
             self.gone.set()
             for replied in self._waiting.values():

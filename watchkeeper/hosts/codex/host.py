@@ -291,6 +291,8 @@ class CodexHost(Adapter):
                         self._watching.tick()
                 tasks.cancel_scope.cancel()
         finally:
+            if daemon.hung_up_at:
+                self._places.note_end(daemon.pid, daemon.hung_up_at)
             if self._watching:
                 self._watching.remember()
             self._connection, self._watching, self._lost_at = None, None, now_ms()

@@ -8,10 +8,11 @@ from pathlib import Path
 
 import psutil
 
+from actors.clock import now_ms
 from watchkeeper.home import Home
 from watchkeeper.hosts import processes
 from watchkeeper.hosts.codex import program
-from watchkeeper.hosts.codex.places import codex_home, peer_of, socket_in
+from watchkeeper.hosts.codex.places import Places, codex_home, peer_of, socket_in
 from watchkeeper.hosts.launching import Detached
 from watchkeeper.hosts.link import Connection
 from watchkeeper.hosts.setup import LaunchError, Running
@@ -34,6 +35,7 @@ class Launcher(Detached):
         if refused := [word for word in arguments if word.partition("=")[0] in ("--listen", "--stdio")]:
             raise LaunchError(f"{refused[0]} cannot be used: this Codex listens on the daemon's usual socket.")
         self._command, self._arguments, self._socket = command, arguments, socket_in(codex_home(environ))
+        self._places = Places(home)
         super().__init__("codex", home, workspace, {**environ, _MARK: str(home.root)})
 
     def find(self) -> psutil.Process | None:
@@ -48,7 +50,8 @@ class Launcher(Detached):
 
     def stop(self, grace_s: float = 3) -> None:
         """Asked to end, it would wait for every turn."""
-        if super().find():
+        if process := super().find():
+            self._places.note_end(process.pid, now_ms())
             super().stop(grace_s)
 
     def owns(self, connection: Connection) -> bool:

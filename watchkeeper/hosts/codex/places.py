@@ -19,6 +19,7 @@ class Places:
         self.gate = self.root / "gate"
         self.silent = self.root / "silent"  # the hook got no answer, and does not ask while this exists
         self.joined = self.root / "joined"  # names the Codex home whose daemon the person has asked us to join
+        self._ended = self.root / "ended"  # a daemon's process, and when it began to end
         self.sizes = self.root / "sizes.json"  # of the records, when we last heard
 
     def journal(self, thread: str) -> Path:
@@ -26,6 +27,16 @@ class Places:
 
     def retired(self, thread: str) -> Path:
         return self._journals / f"{thread}.retired"
+
+    def note_end(self, pid: int, at: int) -> None:
+        with suppress(OSError):
+            self._ended.write_text(f"{pid} {at}")
+
+    def last_end(self, other_than: int) -> int | None:
+        with suppress(OSError, ValueError):
+            pid, at = map(int, self._ended.read_text().split())
+            return None if pid == other_than else at
+        return None
 
     def asked_to_join(self) -> Path | None:
         with suppress(OSError):

@@ -25,6 +25,7 @@ from watchkeeper.hosts.reporting import report_missed
 from watchkeeper.hosts.shapes import Json
 
 SHUTS_DOWN_WITHIN_MS = 2000
+_ENDS_WITHIN_MS = 5000
 _LOOK_EVERY_S = 0.01
 _SHOWS_WITHIN_S = 30
 _REPLAYS_WITHIN_S = 2
@@ -273,11 +274,16 @@ class Thread:
         return missed
 
     def _is_shutdown(self, line: Line) -> bool:
-        """A daemon that is asked to end just as we start a turn does not wait for it, and records the person's Esc."""
+        """A daemon that is asked to end aborts a turn that it has lost count of, and records that as it does Esc."""
         turn = self.state.turn
-        if line.kind != "turn_aborted" or turn is None or turn.woken_in in ("", self.server.process):
+        if line.kind != "turn_aborted" or turn is None or turn.cut:
             return False
-        return not (turn.cut or turn.passed or turn.replied or turn.steps) and line.at - turn.at < SHUTS_DOWN_WITHIN_MS
+        ended_at = self.server.places.last_end(other_than=self._daemon.pid)
+        if ended_at and 0 <= line.at - ended_at < _ENDS_WITHIN_MS:
+            return True
+        if turn.woken_in in ("", self.server.process):
+            return False
+        return not (turn.passed or turn.replied or turn.steps) and line.at - turn.at < SHUTS_DOWN_WITHIN_MS
 
     async def _rejoin_requests(self) -> None:
         """The daemon sends a new subscriber those that are open, just after its reply."""
