@@ -139,6 +139,7 @@ async def _answer_step(thread: Thread, report: _Report, deadline: float) -> None
         question = await thread.question()
     holds = question is not None and await server.watcher.gate(thread.id, question) == "hold"
     async with thread.lock:
+        await thread.sync()  # the person may have pressed Esc meanwhile
         if thread.state.turn is not turn or anyio.current_time() > deadline:
             return
         if holds or thread.state.successor:
