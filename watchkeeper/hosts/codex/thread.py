@@ -279,7 +279,7 @@ class Thread:
         if line.kind != "turn_aborted" or turn is None or turn.cut:
             return False
         ended_at = self.server.places.last_end(other_than=self._daemon.pid)
-        if ended_at and 0 <= line.at - ended_at < _ENDS_WITHIN_MS:
+        if ended_at and turn.at <= ended_at <= line.at < ended_at + _ENDS_WITHIN_MS:
             return True
         if turn.woken_in in ("", self.server.process):
             return False
