@@ -56,11 +56,18 @@ def no_message_is_left_waiting(morning):
 
 def _is_owed_a_turn(morning, name, message):
     """A stop in the session where it was written counts too."""
-    if not is_from_person(message) or _may_wait(morning, name):
+    if not is_from_person(message) or _may_wait(morning, name) or _came_back_after_the_work(morning, name, message):
         return False
     source = message["source"].get("movedFrom")
     written = (act.tick for act in morning.night.acts if (act.kind, act.detail) == ("say", text_of(message)))
     return not (source and morning.last_stop(source) > next(written))
+
+
+def _came_back_after_the_work(morning, name, message):
+    """DSH's crash dropped it, and the person went on without it. It is back since another crash took the answer."""
+    arrivals = [event["tick"] for event in morning.kept(name) if message in event["data"].get("inserted", ())]
+    lost = (event for where, event in morning.rig.dsh.lost if (where, event["type"]) == (name, "assistant/message"))
+    return any(arrivals[0] < event["tick"] < arrivals[-1] for event in lost)
 
 
 def _may_stay_behind(morning, message, keeper):
