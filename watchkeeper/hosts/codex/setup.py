@@ -1,9 +1,8 @@
 """Codex's `Setup`. Each method imports its own part, since most commands need one at most."""
 
-import json
 import os
+import re
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
 from datetime import tzinfo
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -19,7 +18,8 @@ if TYPE_CHECKING:
     from machines.failures.classes import Failure
     from watchkeeper.hosts.adapter import Adapter
 
-_TOKENS = ("id_token", "access_token", "refresh_token")
+# Not parsed, so that a slip in editing the file unmasks nothing.
+_LOGIN = re.compile(r'"(?:OPENAI_API_KEY|(?:id|access|refresh)_token)"\s*:\s*"([^"\n]+)"')
 
 
 class CodexSetup(Setup):
@@ -61,11 +61,10 @@ class CodexSetup(Setup):
         return installing.check(home)
 
     def stored_secrets(self, home: Home, environ: Mapping[str, str], directory: Path) -> Iterable[str]:
-        with suppress(OSError, ValueError, AttributeError):
-            login = json.loads((codex_home(environ) / "auth.json").read_bytes())
-            found = [login.get("OPENAI_API_KEY"), *map((login.get("tokens") or {}).get, _TOKENS)]
-            return [each for each in found if isinstance(each, str)]
-        return ()
+        from watchkeeper.privacy.key_files import in_dotenv, text_in
+
+        folder = codex_home(environ)
+        return [*_LOGIN.findall(text_in(folder / "auth.json")), *in_dotenv(folder)]
 
     def read_error(self, code: str | None, status: int | None, message: str | None, at: int, zone: tzinfo) -> "Failure":
         from watchkeeper.hosts.codex import failures

@@ -1,6 +1,7 @@
 """Where DSH finds its provider keys. They are read only so that they can be masked."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import lru_cache
@@ -8,26 +9,21 @@ from pathlib import Path
 
 import yaml  # type: ignore[import-untyped]
 
-from watchkeeper.privacy.known_secrets import in_variables
+from watchkeeper.privacy.key_files import in_dotenv, text_in
 from watchkeeper.privacy.masking import Known
 
 _SECRET_FIELD = re.compile(r"(key|token|secret|access|refresh)$", re.IGNORECASE)
-_ASSIGNMENT = re.compile(r"""^[ \t]*(?:export )?(\w+)[ \t]*=[ \t]*(?:(["'`])(.*?)\2|([^#\n]*))""", re.MULTILINE)
 
 
 def stored_keys(directory: Path) -> tuple[str, ...]:
     """Those that were entered in the page of the DSH whose home this is."""
-    return _keys_in(_text(directory / ".credentials.yaml"))
-
-
-def dotenv(directory: Path) -> dict[str, str]:
-    """DSH loads one from its home, and one from where it is started."""
-    return {name: quoted or bare.strip() for name, _, quoted, bare in _ASSIGNMENT.findall(_text(directory / ".env"))}
+    return _keys_in(text_in(directory / ".credentials.yaml"))
 
 
 def in_directories(directories: Iterable[Path]) -> Iterator[str]:
+    """DSH loads a .env file from its home, and one from where it is started."""
     for directory in directories:
-        yield from (*stored_keys(directory), *in_variables(dotenv(directory)))
+        yield from (*stored_keys(directory), *in_dotenv(directory))
 
 
 def known_around(logs: Path) -> Known:
@@ -35,15 +31,10 @@ def known_around(logs: Path) -> Known:
     return Known(in_directories(each for each in (logs, *logs.parents) if (each / "sessions").is_dir()))
 
 
-def _text(path: Path) -> str:
-    with suppress(OSError):
-        if path.is_file():  # a password manager may put a pipe there
-            return path.read_text(encoding="utf-8", errors="replace")
-    return ""
-
-
 @lru_cache(maxsize=8)
 def _keys_in(document: str) -> tuple[str, ...]:
+    # PyYAML takes no tab, not even where YAML allows one, and a pasted line may have no-break spaces.
+    document = unicodedata.normalize("NFKC", document).expandtabs(2)
     with suppress(yaml.YAMLError, RecursionError):  # DSH refuses such a file too
         return tuple(_values(yaml.load(document, yaml.BaseLoader)))
     return ()
