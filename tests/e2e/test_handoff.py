@@ -148,8 +148,12 @@ def test_a_dry_run_changes_nothing_and_an_edited_brief_is_sent_as_saved(product,
 
     editor = tmp_path / "editor.py"
     edit = "p.read_text().replace('TASK!', 'CHORE!') + 'EDITED!'"
-    editor.write_text(f"import sys, pathlib\np = pathlib.Path(sys.argv[1])\np.write_text({edit})")
-    product.cli("handoff", session, "--edit", environ={"EDITOR": f"{sys.executable} {editor}"})
+    editor.write_text(f"import sys, pathlib\np = pathlib.Path(sys.argv[2])\np.write_text({edit}, sys.argv[1])")
+    environ = {"EDITOR": f"{sys.executable} {editor} utf-16", "TMPDIR": str(tmp_path)}
+    refusal = product.cli("handoff", session, "--edit", environ=environ, check=False).stderr
+    (kept,) = tmp_path.glob("brief-*.md")
+    assert "not saved as UTF-8" in refusal and str(kept) in refusal and kept.read_text("utf-16").endswith("EDITED!")
+    product.cli("handoff", session, "--edit", environ={"EDITOR": f"{sys.executable} {editor} utf-8-sig"})
     second = carried_on(product, session)
     assert heard(product, second) == ["CHORE!", "EDITED!"]
     product.cli("handoff", second)

@@ -34,7 +34,7 @@ def picture(path, size=(8, 8), kind=None):
 def test_a_note_amends_the_running_turn_at_a_step_boundary(product):
     session, release = busy(product)
     with ThreadPoolExecutor() as pool:
-        waiting = pool.submit(product.cli, "steer", session, "-", "--wait", input="\ufeffNOTE! 用中文\n")
+        waiting = pool.submit(product.cli, "steer", session, "-", "--wait", input="\ufeffNOTE! 用中文\r\n")
         notes_reach(product, session, "delivered")
         assert not waiting.done()
         release.set()

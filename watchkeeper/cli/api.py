@@ -1,5 +1,6 @@
 """How commands reach the running supervisor. Everything that changes something goes this way."""
 
+import io
 import math
 import os
 import re
@@ -161,11 +162,16 @@ def session_path(session: str) -> str:
     return f"/api/sessions/{quote(session, safe='')}"
 
 
+def saved_text(data: bytes) -> str:
+    """Without the byte-order mark and the line ends that an editor may have given it. Raises UnicodeDecodeError."""
+    return io.TextIOWrapper(io.BytesIO(data), "utf-8-sig").read()
+
+
 def text_argument(text: str) -> str:
     """The argument itself, or standard input for "-"."""
     if text != "-":
         return text
     try:
-        return sys.stdin.buffer.read().decode("utf-8-sig")
+        return saved_text(sys.stdin.buffer.read())
     except UnicodeDecodeError as error:
-        raise UserError("Standard input is not UTF-8 text.") from error
+        raise UserError("Standard input is not UTF-8 text. Save it again as UTF-8.") from error

@@ -1,6 +1,7 @@
 """`start`, `stop`, `handoff`, `pause` and `resume`."""
 
 from pathlib import Path
+from tempfile import NamedTemporaryFile
 from typing import Any
 
 import click
@@ -134,8 +135,17 @@ def handoff(
 
 def _edited_brief(path: str, note: str) -> dict[str, object]:
     preview = api.call("POST", f"{path}/preview", {"note": note}, timeout=None)
-    brief = click.edit(preview["brief"], extension=".md", require_save=False)
-    if not brief or not brief.strip():
+    draft = preview["brief"].removesuffix("\n") + "\n"
+    saved = click.edit(draft.encode(), extension=".md", require_save=False) or b""
+    try:
+        brief = api.saved_text(saved)
+    except UnicodeDecodeError as error:
+        with NamedTemporaryFile(prefix="brief-", suffix=".md", delete=False) as kept:
+            kept.write(saved)
+        raise UserError(
+            f"The brief was not saved as UTF-8, so nothing was handed off. It is in {kept.name}."
+        ) from error
+    if not brief.strip():
         raise UserError("The brief is empty, so nothing was handed off.")
     return {"brief": brief, "as_of": preview["as_of"]}
 

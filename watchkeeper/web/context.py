@@ -141,7 +141,7 @@ async def body_of(request: Request, kind: type[T]) -> T:
         if len(body) > MAX_BODY_BYTES:
             raise too_large
     try:
-        return msgspec.json.decode(body or b"{}", type=kind)
+        return msgspec.json.decode(body.decode("utf-8-sig") or "{}", type=kind)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise HTTPException(400, f"The request's body cannot be used: {error}") from error
 

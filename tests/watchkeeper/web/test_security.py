@@ -215,6 +215,11 @@ def test_a_malformed_body_is_no_server_error(product, body):
     product.api("POST", "/api/resume")
 
 
+def test_a_body_may_begin_with_a_byte_order_mark(product):
+    response = product.api("POST", f"/api/sessions/{SESSION}/notes", content='{"备注": 1}\r\n'.encode("utf-8-sig"))
+    assert "unknown field `备注`" in response.json()["error"]
+
+
 @pytest.mark.parametrize(
     "path", ["/api/attachments/..%2Fendpoint.json", "/static/..%2Fpage.py", "/static/%2e%2e/page.py"]
 )
