@@ -3,6 +3,7 @@
 import os
 import re
 import tomllib
+import unicodedata
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Any
@@ -18,6 +19,7 @@ from watchkeeper.config.keys import keys_of
 __all__ = ["KEYS", "Config", "ConfigError", "load_config", "parse_config", "read_config_text"]
 
 MAX_CHARS = 256_000
+_UNSEEN = re.compile("[\xa0\u2000-\u200f\u202f\u3000\ufeff]")  # as in text from a web page or a Chinese keyboard
 _MAX_KEY_PARTS = 8  # a setting has three at most, and tomllib's time and memory grow with the square
 _THRESHOLD_VARIABLE = "HANDOFF_THRESHOLD"
 _NOT_SETTINGS = ("threshold_source", "default_rules")
@@ -121,6 +123,9 @@ def _parse_toml(text: str) -> dict[str, Any]:
     except RecursionError:
         raise ConfigError("", "is nested too deeply.") from None
     except ValueError as error:
+        if unseen := _UNSEEN.search(bare):
+            number = bare.count("\n", 0, unseen.start()) + 1
+            raise ConfigError("", f"has an invisible {unicodedata.name(unseen[0]).lower()} at line {number}.") from None
         hint = ' Text needs straight "quotes"; true and false are lower case; numbers look like 0.85, with no unit.'
         about_value = str(error).startswith(("Invalid value", "Expected newline"))
         raise ConfigError("", f"is not valid TOML: {error}.{hint if about_value else ''}") from None

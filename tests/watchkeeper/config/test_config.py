@@ -180,3 +180,9 @@ async def test_watching_reports_each_settled_change_once(path, nursery, autojump
     path.unlink()
     await trio.sleep(10)
     assert reports == [0.6, "handoff.threshold", 0.6, 0.85]
+
+
+@pytest.mark.parametrize(("space", "name"), [("\xa0", "no-break space"), ("\u3000", "ideographic space")])
+def test_a_space_that_only_looks_like_one_is_named(space, name):
+    with pytest.raises(ConfigError, match=f"invisible {name} at line 3"):
+        parse_config(f"# a{space}comment\n[handoff]\nthreshold ={space}0.8\n", {})

@@ -33,7 +33,9 @@ class PatchFile:
         except yaml.YAMLError as error:
             # PyYAML's own message quotes the line, which may hold a key.
             mark = getattr(error, "problem_mark", None)
-            raise UserError(f"{path} is not valid YAML{f' (line {mark.line + 1})' if mark else ''}.") from None
+            place = f" (line {mark.line + 1})" if mark else ""
+            hint = " Write its tabs and no-break spaces as plain spaces." if re.search("[\t\xa0]", text) else ""
+            raise UserError(f"{path} is not valid YAML{place}.{hint}") from None
         if not isinstance(self._root, yaml.SequenceNode):
             raise UserError(f"{path} must hold a YAML list of patch entries; the empty list is [].")
 

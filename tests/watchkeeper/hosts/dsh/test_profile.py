@@ -153,3 +153,12 @@ def test_real_dsh_loads_the_installed_row_and_a_launch_does_not_load_it_twice(tm
         lab.start_as_user()
         assert len(loads.read_text().splitlines()) == 3
         assert lab.call("session/modelCatalog")["default"] == setting
+
+
+@pytest.mark.parametrize("text", ["- id: a\n\tname: b\n", "- id: a\n  name:\xa0b\n"])
+def test_a_patch_file_that_is_refused_for_its_white_space_says_so(tmp_path, text):
+    profile = Profile(tmp_path)
+    profile.directory.mkdir(parents=True)
+    profile.patch.write_text(text, "utf-8")
+    with pytest.raises(UserError, match=r"\(line \d\)\. Write its tabs and no-break spaces as plain spaces"):
+        profile.installed()
