@@ -1,5 +1,6 @@
 """Starts a host out of our reach, or adopts the one that an earlier supervisor left running."""
 
+import argparse
 import os
 import shlex
 import shutil
@@ -8,7 +9,7 @@ import subprocess
 import sys
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -177,6 +178,18 @@ class Detached(ABC):
 
     def _write_record(self, record: _Record) -> None:
         replace_file(self._record, msgspec.json.encode(record))
+
+
+def split_options(host: str, arguments: Sequence[str], *repeatable: str) -> tuple[argparse.Namespace, list[str]]:
+    """Takes `--port`, and those options, out of the arguments that the person gave for a host."""
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
+    parser.add_argument("--port", type=int)
+    for option in repeatable:
+        parser.add_argument(option, action="append", default=[])
+    try:
+        return parser.parse_known_args(arguments)
+    except argparse.ArgumentError as error:
+        raise LaunchError(f"In the arguments for {host}, {error}.") from error
 
 
 def _try_port(port: int) -> int:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from machines.events.inputs import Observation, TodosWritten, TurnEnded, TurnFailed
+from machines.events.inputs import Observation, TurnEnded, TurnFailed
 from machines.failures.classes import Failure
 from machines.failures.signals import BROKEN_REPLY
 from machines.vocabulary import Ending
@@ -23,10 +23,6 @@ def in_mid_reply(failure: Failure) -> Failure:
 
 def ending_of(end: TurnEnded | TurnFailed) -> Ending:
     return _ENDINGS[end.outcome] if isinstance(end, TurnEnded) else "failed"
-
-
-def todos_left(left: Sequence[str], at: int) -> TodosWritten:
-    return TodosWritten(at=at, open=len(left), next="".join(left[:1]), later=tuple(left[1:]))
 
 
 def with_cursor(found: Sequence[Observation], cursor: str) -> list[Observation]:

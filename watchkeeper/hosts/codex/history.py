@@ -4,7 +4,7 @@ import json
 import logging
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -14,10 +14,10 @@ from watchkeeper.hosts.codex.record import Line, is_subagents_result, is_termina
 from watchkeeper.hosts.codex.requests import script_in
 from watchkeeper.hosts.codex.translate import Translator
 from watchkeeper.hosts.shapes import UNKNOWN_SHAPE
+from watchkeeper.hosts.todos import todo_of
 
 log = logging.getLogger(__name__)
 
-_TODO_STATUS: dict[str, Literal["in-progress", "done"]] = {"in_progress": "in-progress", "completed": "done"}
 _ENDINGS: dict[str | None, h.Ending] = {"completed": "finished", "stopped": "stopped"}
 # What these do is in items of its own.
 _WITH_ITEMS = ("exec_command", "write_stdin", "apply_patch", "exec", "wait", "shell", "shell_command")
@@ -47,7 +47,7 @@ class _Reader:
 
     def history(self, thread: str) -> h.History:
         state, directory = self._state, self._state.settings.get("cwd", "")
-        todos = (h.Todo(each["step"], _TODO_STATUS.get(each["status"], "pending")) for each in state.plan or ())
+        todos = (todo_of(each["step"], each["status"]) for each in state.plan or ())
         return h.History(
             session=thread,
             directory=directory,

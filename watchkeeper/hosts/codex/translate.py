@@ -21,7 +21,8 @@ from watchkeeper.hosts.codex.journal import Mark
 from watchkeeper.hosts.codex.mail import Mail
 from watchkeeper.hosts.codex.record import Line, is_subagents_result, is_terminals_result, text_in
 from watchkeeper.hosts.shapes import UNKNOWN_SHAPE
-from watchkeeper.hosts.turns import ending_of, in_mid_reply, interrupted, todos_left, with_cursor
+from watchkeeper.hosts.todos import todos_left
+from watchkeeper.hosts.turns import ending_of, in_mid_reply, interrupted, with_cursor
 from watchkeeper.privacy.masking import Known, mask, secrets_in
 
 log = logging.getLogger(__name__)

@@ -1,6 +1,10 @@
 """From the figures that DSH gives for a model to its capacity."""
 
+import msgspec
+from msgspec.structs import replace
+
 from machines.vocabulary import Capacity
+from watchkeeper.hosts.dsh.events import SessionEvent
 from watchkeeper.hosts.link import Wire
 
 # Unless the cap is firm, DSH allows a reply only the window less its estimate of the request and less this margin.
@@ -56,6 +60,16 @@ class Gauge(Wire, frozen=True, kw_only=True):
             output_cap=self.reserved if self.firm and self.reserved else None,
             input_limit=self.input_limit,
         )
+
+
+def after_logged(gauge: Gauge, event: SessionEvent) -> Gauge:
+    """With what an event of DSH's log says of the model, its window or its cap."""
+    if event.type == "request/header":
+        return replace(gauge, reserved=msgspec.convert(event.data["header"]["config"].get("maxTokens", 0), int))
+    if event.type == "request/context":
+        window = msgspec.convert(event.data.get("contextWindow"), int | None)
+        return replace(gauge, model=f"{event.data['provider']}/{event.data['model']}", window=window)
+    return gauge
 
 
 # A log does not hold DSH's compaction settings.

@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from typing import Literal
 
 import msgspec
 from msgspec.structs import replace
@@ -24,13 +23,13 @@ from watchkeeper.hosts.dsh import carryovers
 from watchkeeper.hosts.dsh.calls import in_plain_terms
 from watchkeeper.hosts.dsh.events import SessionEvent
 from watchkeeper.hosts.shapes import UNKNOWN_SHAPE, Json
+from watchkeeper.hosts.todos import todo_of
 
 log = logging.getLogger(__name__)
 
 _NEWS = ("tool-jobs", "subagent-settled", "agent-message", "schedule")
 _PLAN_APPROVED = "Plan approved"
 _PLAN_FEEDBACK = "their feedback: "
-_TODO_STATUS: dict[str, Literal["in-progress", "done"]] = {"in_progress": "in-progress", "completed": "done"}
 
 
 def read_history(
@@ -127,9 +126,7 @@ class _Reader:
                 arguments = msgspec.json.encode(data["arguments"]).decode()
                 self._tool_ran(data["subCallId"], data["name"], arguments, data, data.get("meta"), at)
             case "todo/write":
-                self.todos = tuple(
-                    Todo(todo["content"], _TODO_STATUS.get(todo["status"], "pending")) for todo in data["todos"]
-                )
+                self.todos = tuple(todo_of(todo["content"], todo["status"]) for todo in data["todos"])
             case "goal/change":
                 self.goal = _goal(data.get("goal"))
             case "plan/mode":

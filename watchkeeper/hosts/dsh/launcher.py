@@ -1,6 +1,5 @@
 """Starts `dsh web` with our plugin, or adopts the one that an earlier supervisor left running."""
 
-import argparse
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -10,7 +9,7 @@ import psutil
 from eventstore.files import replace_file
 from watchkeeper.home import Home
 from watchkeeper.hosts.dsh import bundled, instances, profile
-from watchkeeper.hosts.launching import Detached
+from watchkeeper.hosts.launching import Detached, split_options
 from watchkeeper.hosts.setup import LaunchError
 
 _USUAL_PORT = 3080
@@ -71,11 +70,5 @@ class Launcher(Detached):
 
 def _split_web_args(web_args: Sequence[str]) -> tuple[int | None, list[str]]:
     """The port asked for, and the other arguments with the patches first, where DSH requires them."""
-    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
-    parser.add_argument("--port", type=int)
-    parser.add_argument("--patch", action="append", default=[])
-    try:
-        known, rest = parser.parse_known_args(web_args)
-    except argparse.ArgumentError as error:
-        raise LaunchError(f"In the arguments for DSH, {error}.") from error
+    known, rest = split_options("DSH", web_args, "--patch")
     return known.port, [*(word for patch in known.patch for word in ("--patch", patch)), *rest]

@@ -3,12 +3,11 @@
 from contextlib import suppress
 
 import msgspec
-from msgspec.structs import replace
 
 from actors.clock import local_zone
 from machines.events.inputs import HostCompacted, Observation, SessionSeen, StepAsked, StepFinished
 from watchkeeper.hosts.dsh.events import SessionEvent
-from watchkeeper.hosts.dsh.gauge import AS_SHIPPED
+from watchkeeper.hosts.dsh.gauge import AS_SHIPPED, after_logged
 from watchkeeper.hosts.dsh.logs import Header
 from watchkeeper.hosts.dsh.translate import Translator
 from watchkeeper.hosts.dsh.usage import is_unlisted
@@ -26,9 +25,7 @@ class LogObserver:
         self._inherited = header.is_seeded
         self._step: tuple[int, int] | None = None  # its number and start, while its question is still to be put
         self._last_step = 0
-        self._model: str | None = None
-        self._window: int | None = None
-        self._reserved = 0
+        self._gauge = AS_SHIPPED
         self._used: int | None = None
         self._between_steps = False
         self._squeezed = False
@@ -59,6 +56,7 @@ class LogObserver:
             self.seen.append(with_cursor(found, self._translator.cursor_at(event.seq, event.time)))
 
     def _follow(self, event: SessionEvent) -> None:
+        self._gauge = after_logged(self._gauge, event)
         match event.type:
             case "session/end-seed" if event.data.get("inherited"):  # all so far was the parent's
                 self.seen.clear()
@@ -79,14 +77,9 @@ class LogObserver:
                 self._between_steps, self._step = False, (self._last_step, event.time)
             case "compaction/start" | "compaction/prune" if self._between_steps:
                 self._squeezed = True
-            case "request/header":
-                self._reserved = msgspec.convert(event.data["header"]["config"].get("maxTokens", 0), int)
-            case "request/context":
-                self._model = mask(f"{event.data['provider']}/{event.data['model']}")
-                self._window = msgspec.convert(event.data.get("contextWindow"), int | None)
 
     def _question(self, step: int, started: int) -> StepAsked:
-        point = replace(AS_SHIPPED, window=self._window, reserved=self._reserved).capacity.compaction_point
+        point, model = self._gauge.capacity.compaction_point, self._gauge.model and mask(self._gauge.model)
         used = self._used
         if self._squeezed:  # DSH's own measure, which is not logged, had reached its point
             used, self._used = max(used or 0, point or 0) or None, None
@@ -96,8 +89,8 @@ class LogObserver:
             turn=self._translator.turn,
             step=step,
             used_tokens=used,
-            window_tokens=self._window,
+            window_tokens=self._gauge.window,
             compaction_point=point,
-            model=self._model,
-            unlisted=is_unlisted(self._model),
+            model=model,
+            unlisted=is_unlisted(model),
         )

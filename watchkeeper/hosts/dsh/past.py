@@ -5,7 +5,6 @@ from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
 
-import msgspec
 from msgspec.structs import replace
 
 from machines.vocabulary import Capacity, Model
@@ -13,7 +12,7 @@ from watchkeeper.briefs.assembly.brief import predecessor_in
 from watchkeeper.briefs.history import Takeover
 from watchkeeper.errors import UserError
 from watchkeeper.hosts.dsh.events import SessionEvent
-from watchkeeper.hosts.dsh.gauge import AS_SHIPPED
+from watchkeeper.hosts.dsh.gauge import AS_SHIPPED, after_logged
 from watchkeeper.hosts.dsh.history import read_history
 from watchkeeper.hosts.dsh.logs import Header, LogCut, LogDamaged, LogFile, logs_in
 from watchkeeper.hosts.setup import Past
@@ -77,14 +76,8 @@ def log_of(session: str, projects: Iterable[Path]) -> LogFile | None:
 
 
 def last_model(events: Iterable[SessionEvent]) -> tuple[Model | None, Capacity]:
-    model, gauge = None, AS_SHIPPED
+    gauge = AS_SHIPPED
     for event in events:
         with suppress(*UNKNOWN_SHAPE):
-            if event.type == "request/header":
-                gauge = replace(
-                    gauge, reserved=msgspec.convert(event.data["header"]["config"].get("maxTokens", 0), int)
-                )
-            elif event.type == "request/context":
-                model = f"{event.data['provider']}/{event.data['model']}"
-                gauge = replace(gauge, window=msgspec.convert(event.data.get("contextWindow"), int | None))
-    return model, replace(gauge, deferrable=True).capacity
+            gauge = after_logged(gauge, event)
+    return gauge.model, replace(gauge, deferrable=True).capacity

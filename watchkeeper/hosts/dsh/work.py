@@ -7,7 +7,7 @@ from machines.events.inputs import GoalChanged, TodosWritten
 from machines.work import GoalPhase, Running
 from watchkeeper.hosts.servers import is_server
 from watchkeeper.hosts.shapes import Json
-from watchkeeper.hosts.turns import todos_left
+from watchkeeper.hosts.todos import todos_left
 
 _PHASES: dict[str, GoalPhase] = {"active": "active", "paused": "paused", "blocked": "blocked"}
 

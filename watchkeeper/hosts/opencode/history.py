@@ -4,7 +4,6 @@ import logging
 from collections.abc import Iterator
 from itertools import takewhile
 from pathlib import PurePath
-from typing import Literal
 
 import msgspec
 from msgspec.structs import replace
@@ -15,11 +14,9 @@ from watchkeeper.hosts.link import Wire
 from watchkeeper.hosts.opencode.entries import Entry
 from watchkeeper.hosts.opencode.translate import end_of
 from watchkeeper.hosts.shapes import UNKNOWN_SHAPE, Json
+from watchkeeper.hosts.todos import todo_of
 
 log = logging.getLogger(__name__)
-
-
-_TODO_STATUS: dict[str, Literal["in-progress", "done"]] = {"in_progress": "in-progress", "completed": "done"}
 
 
 class Message(Wire, frozen=True):
@@ -131,7 +128,7 @@ class _Reader:
                 self._asked(part["callID"], state, tool.at)
             elif tool.name == "todowrite" and not tool.failed:
                 kept = (todo for todo in state["input"]["todos"] if todo["status"] != "cancelled")
-                self._set(todos=tuple(h.Todo(t["content"], _TODO_STATUS.get(t["status"], "pending")) for t in kept))
+                self._set(todos=tuple(todo_of(t["content"], t["status"]) for t in kept))
             elif tool.name == "skill" and not tool.failed:
                 self._set(carryovers=(*self.history.carryovers, h.Carryover("skill", state["input"]["name"])))
 

@@ -1,6 +1,5 @@
 """Starts `opencode serve` with our plugin and a password."""
 
-import argparse
 import json
 import os
 import secrets
@@ -14,7 +13,7 @@ import psutil
 from eventstore.files import replace_file
 from watchkeeper.home import Home
 from watchkeeper.hosts import processes
-from watchkeeper.hosts.launching import Detached
+from watchkeeper.hosts.launching import Detached, split_options
 from watchkeeper.hosts.link import Connection
 from watchkeeper.hosts.opencode import installing, program
 from watchkeeper.hosts.setup import LaunchError, Running
@@ -107,12 +106,7 @@ def _with_plugin(config: str, loader: Path) -> str:
 
 
 def _split_port(arguments: Sequence[str]) -> tuple[int | None, list[str]]:
-    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
-    parser.add_argument("--port", type=int)
-    try:
-        known, rest = parser.parse_known_args(arguments)
-    except argparse.ArgumentError as error:
-        raise LaunchError(f"In the arguments for opencode, {error}.") from error
+    known, rest = split_options("opencode", arguments)
     if refused := [word for word in rest if word.partition("=")[0] in ("--pure", "--hostname")]:
         raise LaunchError(f"{refused[0]} cannot be used: this opencode needs our plugin, and listens on 127.0.0.1.")
     return known.port, rest

@@ -17,7 +17,8 @@ from watchkeeper.hosts.opencode.entries import Asked, Entry, Tokens
 from watchkeeper.hosts.opencode.failures import ABORTED, failure_of
 from watchkeeper.hosts.opencode.requests import closing, request_of
 from watchkeeper.hosts.requests import id_for
-from watchkeeper.hosts.turns import CUT_AT_LIMIT, ending_of, in_mid_reply, interrupted, todos_left, with_cursor
+from watchkeeper.hosts.todos import todos_left
+from watchkeeper.hosts.turns import CUT_AT_LIMIT, ending_of, in_mid_reply, interrupted, with_cursor
 from watchkeeper.privacy.masking import Known, mask, secrets_in
 
 _INTERRUPTED = interrupted("opencode")
