@@ -267,7 +267,7 @@ async def test_a_turn_of_ours_that_a_daemon_aborts_as_it_ends_is_no_stop(world, 
     assert [each.failure.code for each in world.seen.of(session, TurnFailed)] == ["INTERRUPTED"] * daemon_ends
 
 
-@pytest.mark.parametrize(("after_the_end_ms", "ending"), [(0, "failed"), (-1, "stopped")])
+@pytest.mark.parametrize(("after_the_end_ms", "ending"), [(-999, "failed"), (-1000, "stopped")])
 async def test_an_abort_is_no_stop_once_the_daemon_has_begun_to_end(world, after_the_end_ms, ending):
     session, _ = await busy(world)
     await world.leave()

@@ -25,7 +25,7 @@ from watchkeeper.hosts.reporting import report_missed
 from watchkeeper.hosts.shapes import Json
 
 SHUTS_DOWN_WITHIN_MS = 2000
-_ENDS_WITHIN_MS = 5000
+_HANGS_UP_WITHIN_MS, _ENDS_WITHIN_MS = 1000, 5000
 _LOOK_EVERY_S = 0.01
 _SHOWS_WITHIN_S = 30
 _REPLAYS_WITHIN_S = 2
@@ -279,7 +279,8 @@ class Thread:
         if line.kind != "turn_aborted" or turn is None or turn.cut:
             return False
         ended_at = self.server.places.last_end(other_than=self._daemon.pid)
-        if ended_at and turn.at <= ended_at <= line.at < ended_at + _ENDS_WITHIN_MS:
+        # The hang-up may reach us just after the line. An Esc before that we would have told while it still answered.
+        if ended_at and turn.at <= ended_at and -_HANGS_UP_WITHIN_MS < line.at - ended_at < _ENDS_WITHIN_MS:
             return True
         if turn.woken_in in ("", self.server.process):
             return False
