@@ -51,11 +51,15 @@ function follow(session, body, response) {
   const call = isTitle ? session.titleCall : session.call
   if (isTitle) session.titleCall = undefined
   // The answer must be cloned before opencode has it, so nothing may be awaited on the way.
+  // Once the supervisor has gone, later calls pass unseen, and this one's outcome would be taken for theirs.
+  const keep = (refusal) => {
+    if (!isTitle && supervised.has(session.instance)) session.refusal = refusal
+  }
   const heard = (answer) => {
-    if (!isTitle) session.refusal = refusalIn(answer)
+    keep(refusalIn(answer))
     if (answer.ok) return bill(session, call, answer)
   }
-  response.then(heard, () => isTitle || (session.refusal = {})).catch(() => {})
+  response.then(heard, () => keep({})).catch(() => {})
   if (!isTitle) noteTools(session, body)
 }
 
