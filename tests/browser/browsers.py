@@ -5,6 +5,8 @@ import shutil
 
 import pytest
 
+from tests.lab import until
+
 _PROGRAMS = {"chromium": ("chromium", "chromium-browser", "google-chrome"), "firefox": ("firefox-esr", "firefox")}
 _CHROMIUM_ARGUMENTS = [
     "--disable-background-networking",
@@ -46,3 +48,11 @@ def launch(playwright, name):
     return playwright.firefox.launch(
         channel="moz-firefox", executable_path=program, firefox_user_prefs=_FIREFOX_PREFERENCES
     )
+
+
+def hold(page, url):
+    """Holds the next such request. Call what is returned: one left open can break Playwright in a later test."""
+    held = []
+    page.route(url, lambda route: held.append(route), times=1)
+    # Playwright hears of it only during a call.
+    return lambda: until(lambda: page.evaluate("true") and held, "the request").pop().continue_()

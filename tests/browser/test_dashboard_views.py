@@ -3,6 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
+from tests.browser.browsers import hold
 from tests.watchkeeper.web.nights import a_busy_night, a_crowd, fill, serving
 from watchkeeper.home import Home
 
@@ -77,12 +78,12 @@ def test_a_filter_and_the_focus_outlast_an_update(page, site):
 
 def test_the_activity_log_is_paged_and_filtered(page, site):
     site.visit("/activity")
-    page.route("**/page.js", lambda route: None)  # a choice made before the script arrives counts too
+    release = hold(page, "**/page.js")  # a choice made before the script arrives counts too
     with page.expect_request("**/page.js"):
         page.get_by_role("link", name="Older").click(no_wait_after=True)
     expect(page.get_by_role("link", name="Newest")).to_be_visible()
     page.get_by_label("Topic").select_option("models")
-    page.unroute("**/page.js")
+    release()
     expect(page.locator("#entries li")).to_have_count(2)
     page.get_by_role("link", name="Switching from").click()
     expect(page.locator("#why")).to_contain_text("is the next fallback that fits")
@@ -101,11 +102,12 @@ def test_a_hidden_tab_holds_no_stream_and_catches_up_when_shown(page, site):
 
 def test_a_refused_command_says_why(page, site, expected_errors):
     expected_errors.append("status of 409")
-    page.route("**/live", lambda route: None)  # the page must not hear of the pause
+    release = hold(page, "**/live")  # the page must not hear of the pause
     site.visit("/sessions/{limited}?lang=zh")
     site.post("/api/pause")
     button(page, "立即重试").click()
     expect(page.get_by_role("alert")).to_contain_text("未执行任何操作：所有会话都已暂停")
+    release()
 
 
 def test_a_draft_outlasts_a_reload_and_enter_in_a_composition_sends_nothing(page, site):

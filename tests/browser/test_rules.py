@@ -7,8 +7,8 @@ from playwright.sync_api import expect
 
 from machines.events.decisions import FailureJudged, RetryPlanned
 from machines.policy.settings import DEFAULT_RULES
+from tests.browser.browsers import hold
 from tests.e2e.product import QUICK, Product
-from tests.lab import until
 from watchkeeper.config import load_config
 from watchkeeper.demo.model import Reply
 
@@ -119,14 +119,13 @@ def test_edits_elsewhere_arrive_while_typing_and_a_conflict_loses_nothing(editor
 
 
 def test_what_is_typed_during_a_save_stays_and_shows_in_another_window(editor, page):
-    held, other = [], page.context.new_page()
+    other = page.context.new_page()
     editor.open()
     other.goto(page.url)
-    page.route("**/rules/save*", lambda route: held.append(route))
+    release = hold(page, "**/rules/save*")
     editor.button("Add a rule").click()
     editor.type("Name", "ne\nw")
-    until(lambda: page.title() and held, "the save").pop().continue_()  # Playwright hears of it only during a call
-    page.unroute("**/rules/save*")
+    release()
     expect(editor.button("Save")).not_to_have_attribute("aria-busy", "true")
     assert 'name = "ne"' in editor.file.read_text()
     expect(other.get_by_label("Name").first).to_have_value("new")
