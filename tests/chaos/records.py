@@ -125,7 +125,7 @@ def _codex_turns(lab, thread, lines):
         elif line.kind == "message" and line.body["role"] == "user":  # as the model gets it, which is without ids
             found = [ours[text] for part in line.body["content"] if (text := part["text"].strip()) in ours]
             turn.messages += read_of([each for each in found if each.kind == "person"], line)
-            briefs += [(each, line) for each in found if each.kind == "brief"]  # one may come between turns
+            briefs += [each for each in found if each.kind == "brief"]  # one may come between turns
         elif line.kind == "UserMessage":  # resumes can have the same text
             names = line.body["client_id"].split("+")
             turn.messages += read_of([Message(name, "resume", "") for name in names if name in resumes], line)
@@ -135,9 +135,8 @@ def _codex_turns(lab, thread, lines):
             is_shutdown = line.at in deaths  # a daemon that ends just as a turn starts aborts it
             turn.end = cuts.get(line.body["turn_id"]) or ("interrupted" if is_shutdown else "stop")
             turn.ended_at = line.at
-    for message, line in briefs:
-        if (turns and read_of([message], line)) or any(each.messages for each in turns):
-            turns[0].messages.append(message)
+    for turn in turns[:1]:  # as on the other hosts, a brief in the history counts, answered or not
+        turn.messages += briefs
     return turns
 
 
