@@ -38,7 +38,7 @@ catalogue: .venv/dev.stamp
 check-wheel: .venv/dev.stamp
 	$(BIN)/pytest tests/install/check_wheel.py $(ARGS)
 
-bench: .venv/bench.stamp
+bench: .venv/dev.stamp .venv/bench.stamp
 	$(BIN)/python -m benchmarks $(ARGS)
 
 chaos: .venv/dev.stamp

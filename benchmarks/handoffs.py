@@ -31,8 +31,11 @@ def _handoff_seconds(product, session, *, by_hand):
     """From the request until the successor has been made and is given its brief, less the model's own time."""
     product.model.reset()
     product.model.script(Reply(summary().text, delay_s=_MODEL_S), summary=True)
-    path, began = f"/api/sessions/{session}", time.perf_counter()
-    body = {"brief": "The work so far.", "as_of": 0} if by_hand else {}
+    path, body = f"/api/sessions/{session}", {}
+    if by_hand:  # as `handoff --edit` does
+        shown = product.api("POST", f"{path}/handoff/preview").json()
+        body = {"brief": f"Keep the old names.\n{shown['brief']}", "as_of": shown["as_of"]}
+    began = time.perf_counter()
     product.api("POST", f"{path}/handoff", json=body).raise_for_status()
     successor = product.api("GET", f"{path}/handoff/wait").json()["successor"]
     took = time.perf_counter() - began - (0 if by_hand else _MODEL_S)
@@ -47,7 +50,7 @@ def handoffs():
         turn_s = median(bare.turn_seconds(bare.lab.open_session(), 20) for _ in range(7))
     with Dsh(supervised=True) as player:
         product, full, rows = player.product, _full_session(player, _FULL_TOKENS), []
-        for writer, by_hand in (("By the model, whose own second is left out", False), ("Given by hand", True)):
+        for writer, by_hand in (("By the model, whose own second is left out", False), ("Edited by hand", True)):
             seconds = [_handoff_seconds(product, full, by_hand=by_hand) for _ in range(5)]
             rows.append((writer, typical(seconds, 1e3), figure(median(seconds) / turn_s)))
         assert (product.home.transcripts / f"{full}.md").stat().st_size > _FULL_TOKENS * texts.CHARS_PER_TOKEN
