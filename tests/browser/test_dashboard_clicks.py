@@ -7,6 +7,7 @@ from playwright.sync_api import expect
 
 from eventstore.reader import Reader
 from machines.events import inputs as i
+from tests.browser.browsers import hold
 from tests.watchkeeper.web.nights import HOUR, begin, fill, now, serving
 from watchkeeper.home import Home
 
@@ -199,14 +200,13 @@ def test_notes_and_files_that_come_during_an_upload_neither_merge_nor_vanish(pag
         page.get_by_label("Attach files").set_input_files({"name": name, "mimeType": "text/csv", "buffer": b"1"})
 
     site.visit("/sessions/{limited0}")
-    uploads, queued = [], page.locator("#steer .queued")
-    page.route("**/attachments?*", lambda route: uploads.append(route), times=1)
+    upload, queued = hold(page, "**/attachments?*"), page.locator("#steer .queued")
     attach("a.csv")
     page.keyboard.type("q1\nq2\nq3\nq4", delay=PACE_MS / 2)
     attach("b.csv")
     attach("fake.png")
     expect(queued).to_have_text("queued · q1 queued · q2 queued · q3")
-    uploads[0].continue_()
+    upload()
     expect(queued).to_be_hidden()
     page.keyboard.press("Enter")
     expect(page.locator("#steer .problem")).to_contain_text('"fake.png" is named as a PNG image')

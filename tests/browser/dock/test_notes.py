@@ -6,6 +6,7 @@ import signal
 import pytest
 from playwright.sync_api import expect
 
+from tests.browser.browsers import hold
 from tests.browser.dock.person import LIMITED, PICTURE, REJECTED, SUPERVISOR_DOWN, TABLE, Dock, in_both_browsers, png
 from tests.lab import until
 from watchkeeper.demo.model import Reply, bash
@@ -56,8 +57,7 @@ def test_a_note_is_sent_once_and_can_be_used_again_and_cleared_from_view(dock, e
 
 @in_both_browsers
 def test_notes_queue_behind_an_upload_of_their_own_chain_and_keep_their_order_across_a_handoff(dock):
-    release, uploads = dock.start_held(), []
-    dock.page.route(re.compile(r"/attachments\?"), lambda route: uploads.append(route), times=1)
+    release, upload = dock.start_held(), hold(dock.page, re.compile(r"/attachments\?"))
     dock.pick(TABLE)
     dock.type("q1\nq2\nq3\nq4\n")
     expect(dock.statuses).to_have_text(["uploading", "queued", "queued", "queued"])
@@ -79,7 +79,7 @@ def test_notes_queue_behind_an_upload_of_their_own_chain_and_keep_their_order_ac
     expect(dock.field).to_be_focused()
     dock.type("q5\n")
     expect(dock.statuses).to_have_text(["uploading", "queued", "queued", "queued"])
-    uploads[0].continue_()
+    upload()
     expect(dock.statuses).to_have_text(["pending"] * 4)
 
     dock.double_click(button(dock, "q4", CANCEL))
