@@ -15,6 +15,7 @@ from msgspec import Struct
 from actors.clock import Jumps
 from actors.session import MAILBOX_SIZE, ActorCrashed, Letter, SessionActor, Surroundings
 from eventstore.log import Commit, Log, StorageError
+from machines import spending
 from machines.events.inputs import ActorBroke, ClockJumped, Input, PolicyAdopted
 from machines.events.system import SYSTEM, ActorRestarted, SystemEvent
 from machines.session.step import Step
@@ -34,6 +35,7 @@ class _Draft(Struct):
     state: State
     decided: int = 0  # letters, from the front of its mailbox
     crash: Exception | None = None  # over the letter after those
+    retired: tuple[Step, ...] = ()  # those of its steps that left it handed off
 
 
 class Committer:
@@ -173,6 +175,7 @@ class Committer:
         drafts: dict[SessionActor, _Draft] = {}
         for actor in batch:
             self._draft(actor, commits, drafts)
+        self._charge_live_ends(commits, drafts)
         if commits:
             self.last_id = self._log.append(commits)
         self._system.clear()
@@ -202,6 +205,8 @@ class Committer:
                 commits.append(Commit(step.cause, step.decisions, step.state))
             if steps:
                 letter.step, draft.state = steps[-1], steps[-1].state
+                if draft.state.phase == "handed-off":
+                    draft.retired += (letter.step,)
             draft.decided += 1
 
     def _inheritance(self, step: Step, drafts: dict[SessionActor, _Draft]) -> list[Step]:
@@ -212,6 +217,18 @@ class Committer:
         steps = heir.decide(draft.state, step.inheritance, self.in_force)
         draft.state = steps[-1].state
         return steps
+
+    def _charge_live_ends(self, commits: list[Commit], drafts: dict[SessionActor, _Draft]) -> None:
+        """For the calls of handed-off sessions. It comes behind all mail, so that foreseen steps stand."""
+        for step in [step for draft in drafts.values() for step in draft.retired]:
+            if charge := spending.passed_on(step.before, step.cause, step.state):
+                draft = _Draft(step.state)
+                while draft.state.phase == "handed-off" and draft.state.successor:
+                    heir = self.actor(draft.state.successor)
+                    draft = drafts.setdefault(heir, _Draft(heir.state))
+                for each in heir.decide(draft.state, charge, self.in_force):
+                    commits.append(Commit(each.cause, each.decisions, each.state))
+                    draft.state = each.state
 
     def _record_each_alone(self) -> None:
         events, self._system = self._system, []

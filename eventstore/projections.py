@@ -67,7 +67,7 @@ _INDEXES = (
 NAMES = frozenset({*_TABLES, *VIEWS})
 
 # Raise it when `evolve` makes another state of the same events. A change of tables or fields is noticed by itself.
-_REVISION = 1
+_REVISION = 2
 _PARTS = (State, Chain, Work, Check, Run, Spending, Meter, Streak, Inbox, *get_args(Current), *get_args(Turn))
 _FIELDS = [kind.__struct_fields__ for kind in _PARTS]
 VERSION = crc32(repr((_REVISION, _TABLES, _INDEXES, VIEWS, _FIELDS)).encode())

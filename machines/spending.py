@@ -1,9 +1,11 @@
 """What a chain has cost, and when a person gives it a new budget."""
 
+from functools import reduce
 from typing import Any
 
 from msgspec.structs import replace
 
+from machines.chain import Chain
 from machines.events import inputs as i
 from machines.folding import Folds, in_chain, in_meter
 from machines.state import State
@@ -30,8 +32,29 @@ def _step_finished(state: State, step: i.StepFinished) -> State:
 def _spent(state: State, spent: i.Spent) -> State:
     if spent.purpose == "other" and not spent.usage.model:  # one broken stream is no reason to stop over a budget
         return state
-    tokens = state.meter.spent_tokens + spent.usage.prompt + spent.usage.output
-    return _with(in_meter(state, spent_tokens=tokens), spent.usage)
+    return _charged(state, spent)
+
+
+@FOLDS.on(i.Charged)
+def _charged(state: State, call: i.Spent | i.Charged) -> State:
+    tokens = state.meter.spent_tokens + call.usage.prompt + call.usage.output
+    return _with(in_meter(state, spent_tokens=tokens), call.usage)
+
+
+def passed_on(before: State, cause: i.Input, after: State) -> i.Charged | None:
+    """What a handed-off session has just counted. The budgets went to the chain's live end without it."""
+    if isinstance(cause, i.Spent | i.StepFinished) and cause.usage and after.chain.spending != before.chain.spending:
+        return i.Charged(at=cause.at, usage=cause.usage)
+    return None
+
+
+def joined(chain: Chain, heir: State) -> Chain:
+    """With what a successor spent before it was known to be one, as after a crash."""
+    if heir.predecessor:
+        return chain
+    by_model = reduce(added, heir.chain.spending.by_model.values(), chain.spending.by_model)
+    tokens, worked_ms = chain.spent_tokens + heir.meter.spent_tokens, chain.worked_ms + heir.meter.worked_ms
+    return replace(chain, spending=replace(chain.spending, by_model=by_model), spent_tokens=tokens, worked_ms=worked_ms)
 
 
 @FOLDS.on(i.StepAsked, i.SubagentAsked)

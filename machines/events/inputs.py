@@ -398,6 +398,12 @@ class Arrived(Input, tag="arrival.relayed", kw_only=True):
     arrival: Arrival
 
 
+class Charged(Input, tag="call.charged", kw_only=True):
+    """A call that was reported to a handed-off session of the chain. It commits with that report, so it comes once."""
+
+    usage: Usage
+
+
 class EarlierChanged(Input, tag="earlier.changed", kw_only=True):
     """Of the chain that this session's task is held for."""
 

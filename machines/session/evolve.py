@@ -125,7 +125,7 @@ def _paused(state: State, asked: i.Input) -> State:
 
 @FOLDS.on(i.Inherited)
 def _inherited(state: State, inherited: i.Inherited) -> State:
-    chain = inherited.chain
+    chain = spending.joined(inherited.chain, state)
     state = in_meter(state, model=state.meter.model or inherited.model)
     state = in_meter(state, spent_tokens=chain.spent_tokens, worked_ms=chain.worked_ms)
     chain = replace(chain, notes=chain.notes + state.chain.notes, arrivals=chain.arrivals + state.chain.arrivals)

@@ -7,6 +7,7 @@ import trio
 
 from machines.events import decisions as d
 from machines.events import inputs as i
+from machines.usage import Usage
 from tests.actors.shift import on_shift, slow_down
 from tests.machines.story import HOUR, policy
 from tests.simulation.dsh import Refusal
@@ -253,3 +254,28 @@ async def test_a_first_message_whose_turn_a_crash_took_is_answered(autojump_cloc
         await shift.start()
         await shift.finishes(session)
         assert read(shift, session) == ["Task"]
+
+
+@pytest.mark.parametrize("handoffs", [1, 2])
+async def test_what_an_old_session_is_billed_comes_once_out_of_its_chains_budget(autojump_clock, tmp_path, handoffs):
+    async with on_shift(tmp_path, policy(budget={"usd": 5})) as shift:
+        old = live = shift.begin()
+        for _ in range(handoffs):
+            await shift.finishes(live)
+            await shift.supervisor.command(live, i.HandoffAsked(at=shift.agenda.now()))
+            await shift.reaches(live, "handed-off")
+            live = shift.supervisor.live_end(live)
+        await shift.finishes(live)
+        before = shift.reader.state(live).meter.spent_tokens
+        usage = Usage(model="other/model", input=700, output=7, listed_usd=6)
+        late = i.Spent(at=shift.agenda.now(), purpose="subagent", usage=usage)
+        await shift.supervisor.watchers[shift.supervisor.host().name].observe(old, late)
+        await shift.supervisor.caught_up(old)
+        await leave(shift)
+        await shift.start()
+        shift.dsh.say(live, "More")
+        await shift.reaches(live, "stopped")
+        state = shift.reader.state(live)
+        assert (state.stop.reason, state.chain.spending.by_model[usage.model]) == ("money-budget", usage)
+        assert state.meter.spent_tokens == before + 707
+        assert shift.logged(i.Spent).count(late) == 1

@@ -295,10 +295,10 @@ def a_token_budget_holds(morning):
     for each in morning.entries:
         name, cause, limit = each.session, each.cause, each.state.policy.budget.tokens
         if isinstance(cause, i.Inherited):
-            spent[name] = spent[cause.chain.earlier[-1]]
+            spent[name] += spent[cause.chain.earlier[-1]]
         elif isinstance(cause, i.StepFinished) and each.state.turn_open:
             spent[name] += cause.prompt_tokens + cause.output_tokens
-        elif isinstance(cause, i.Spent):
+        elif isinstance(cause, i.Spent | i.Charged):
             spent[name] += cause.usage.prompt + cause.usage.output
         elif name in stopped and (asks_for_work(cause) or isinstance(cause, i.PersonSpoke) or _is_theirs(cause)):
             spent[name] = 0

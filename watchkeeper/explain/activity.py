@@ -355,6 +355,7 @@ _ROUTINE: dict[type[Event], Callable[[Any, Say], str]] = {
     i.SubagentAsked: lambda _, t: t("A subagent is about to take a step."),
     i.FilesMeasured: files.measured_sentence,
     i.Spent: cost.spent_sentence,
+    i.Charged: cost.charged_sentence,
     i.MessageRead: lambda e, t: t("The model read message {0}.", short_message(e.message)),
     i.MessageRemoved: lambda e, t: t("You removed message {0} from the inbox.", short_message(e.message)),
     i.ShutDown: lambda _, t: t("You quit the supervisor while it watched this session."),

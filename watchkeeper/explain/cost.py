@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from eventstore.usage import Calls
 from machines.events.decisions import Stopped
-from machines.events.inputs import Spent
+from machines.events.inputs import Charged, Spent
 from machines.state import State
 from machines.usage import Prices, Usage, known_usd
 from watchkeeper.explain.phrases import dollars
@@ -94,6 +94,10 @@ def part_text(part: Part, say: Say = ENGLISH) -> str:
 
 def spent_sentence(spent: Spent, say: Say) -> str:
     return say("Counted under {purpose}: {usage}.", purpose=say(PURPOSES[spent.purpose]), usage=_used(spent.usage, say))
+
+
+def charged_sentence(charged: Charged, say: Say) -> str:
+    return say("A call of an earlier session counts towards the budgets: {usage}.", usage=_used(charged.usage, say))
 
 
 def budget_lines(state: State, stop: Stopped, say: Say) -> Iterator[str]:

@@ -1,8 +1,9 @@
 """The day's budget, and calls whose cost cannot be known."""
 
+from machines.chain import Chain
 from machines.events import decisions as d
 from machines.events import inputs as i
-from machines.usage import Day, Usage
+from machines.usage import Day, Spending, Usage
 from tests.machines.story import Story, policy
 
 
@@ -40,3 +41,12 @@ def test_a_stream_that_broke_before_its_count_stops_no_chain():
     story = Story(policy(budget={"usd": 10}))
     story.tell(i.Spent, purpose="other", usage=Usage())
     assert not is_held(story, "monday", 0)
+
+
+def test_what_a_successor_spent_before_it_inherited_still_counts():
+    story, usage = Story(policy(budget={"usd": 10})), Usage(model="main/large", input=5, listed_usd=5)
+    story.tell(i.Spent, purpose="subagent", usage=usage)
+    chain = Chain(earlier=("old",), spending=Spending(by_model={usage.model: usage}), spent_tokens=5)
+    story.tell(i.Inherited, chain=chain)
+    assert is_held(story, "monday", 0)
+    assert story.state.meter.spent_tokens == 10
