@@ -9,6 +9,7 @@ import anyio
 import pytest
 from msgspec.structs import replace
 
+from actors.clock import now_ms
 from actors.host import HostError
 from machines import asking
 from machines.effects import DropImages, PassAnswer, RunCommand
@@ -36,7 +37,7 @@ from watchkeeper.briefs.source import ModelCallFailed
 from watchkeeper.demo.model import Reply, ToolCall, bash
 from watchkeeper.errors import UserError
 from watchkeeper.hosts import processes
-from watchkeeper.hosts.codex import hooks, host, readiness, record, thread, watching
+from watchkeeper.hosts.codex import aborts, hooks, host, readiness, record, thread, watching
 from watchkeeper.hosts.link import Connection
 
 pytestmark = [pytest.mark.anyio, pytest.mark.codex]
@@ -247,7 +248,7 @@ async def test_a_crash_is_found_even_if_a_tui_has_loaded_the_thread_again_before
 
 @pytest.mark.parametrize("daemon_ends", [True, False])
 async def test_a_turn_of_ours_that_a_daemon_aborts_as_it_ends_is_no_stop(world, monkeypatch, daemon_ends):
-    """It does so only within some 30 ms of the start. An Esc that we do not see leaves the same record."""
+    """With no word from the hook. An Esc that we do not see leaves the same record."""
     monkeypatch.setattr(thread, "SHUTS_DOWN_WITHIN_MS", 3_600_000)
     session = await finished(world)
     world.model.script(Reply("never", hold=threading.Event()), session=session)
@@ -257,6 +258,7 @@ async def test_a_turn_of_ours_that_a_daemon_aborts_as_it_ends_is_no_stop(world, 
     await world.leave()
     await world.stop(session)
     await turns_end(world, session, 2)
+    world.lab.places.aborts.unlink(missing_ok=True)
     if daemon_ends:
         await world.crash(gently=True)
     world.seen.pending = [session]
@@ -267,13 +269,51 @@ async def test_a_turn_of_ours_that_a_daemon_aborts_as_it_ends_is_no_stop(world, 
     assert [each.failure.code for each in world.seen.of(session, TurnFailed)] == ["INTERRUPTED"] * daemon_ends
 
 
+async def test_a_turn_that_a_daemon_aborts_as_it_ends_is_no_stop_though_we_were_away(world):
+    session = await finished(world)
+    world.model.script(Reply("never", hold=threading.Event()), session=session)
+    await world.leave()
+    daemon = world.lab.launcher.find()
+    world.lab.call("turn/start", threadId=session, input=[{"type": "text", "text": "MORE!"}])
+    daemon.terminate()  # so soon after its start, it has not counted the turn yet
+    await until(lambda: not processes.is_alive(daemon) or world.model.requests(session=session)[1:])
+    if processes.is_alive(daemon):  # it had, and waits for it
+        await world.crash()
+    world.lab.start()
+    world.seen.pending = [session]
+    await world.join()
+    assert world.seen.log[session][-1].ending == "failed"
+
+
+async def test_esc_is_a_stop_though_the_daemon_only_waited_for_that_turn_to_end(world):
+    session, _ = await busy(world)
+    await world.leave()
+    daemon = world.lab.launcher.find()
+    [turn] = world.lab.call("thread/turns/list", threadId=session, limit=1)["data"]
+    daemon.terminate()
+    world.lab.person.send(id=0, method="turn/interrupt", params={"threadId": session, "turnId": turn["id"]})
+    await until(lambda: not processes.is_alive(daemon) and world.lab._person.gone)
+    world.lab.places.note_end(daemon.pid, now_ms())
+    world.lab.start()
+    world.seen.pending = [session]
+    await world.join()
+    assert world.seen.log[session][-1].ending == "stopped"
+
+
+def test_esc_in_a_codex_that_is_off_the_daemon_is_no_shutdown(lab, tmp_path):
+    report = json.dumps({"turn_id": "t", "hook_event_name": "Interrupt"}, separators=",:")
+    subprocess.run(hooks.command(lab.places), shell=True, input=report.encode(), env={"CODEX_HOME": str(tmp_path)})
+    assert aborts.was_shutdown(lab.places, "t") is False
+
+
 @pytest.mark.parametrize(("after_the_end_ms", "ending"), [(-999, "failed"), (-1000, "stopped")])
-async def test_an_abort_is_no_stop_once_the_daemon_has_begun_to_end(world, after_the_end_ms, ending):
+async def test_with_no_hook_an_abort_is_no_stop_once_the_daemon_has_begun_to_end(world, after_the_end_ms, ending):
     session, _ = await busy(world)
     await world.leave()
     await world.stop(session)
     await turns_end(world, session, 1)
     [abort] = (line for line in record.lines_in(Path(world.lab.about(session)["path"])) if line.kind == "turn_aborted")
+    world.lab.places.aborts.unlink(missing_ok=True)
     world.lab.places.note_end(world.lab.launcher.find().pid, abort.at - after_the_end_ms)
     await world.crash()
     world.seen.pending = [session]

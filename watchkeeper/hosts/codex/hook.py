@@ -20,6 +20,8 @@ def main(folder: str) -> None:
     if b'"hook_event_name":"UserPromptSubmit"' in report:
         if is_retired:
             sys.stdout.write(_read(retired))
+    elif b'"hook_event_name":"Interrupt"' in report:
+        os.execv(sys.executable, [sys.executable, "-Im", "watchkeeper.hosts.codex.aborts", folder, report.decode()])
     elif not _answered(folder, report) and is_retired and b'"hook_event_name":"PreModelRequest"' in report:
         # Its successor has the work, so it takes no step even without the supervisor.
         os.execv(sys.executable, [sys.executable, "-I", "-m", "watchkeeper.hosts.codex.refuse", report.decode()])

@@ -13,10 +13,11 @@ from watchkeeper.hosts.codex.places import Places
 
 Standing = Literal["trusted", "untrusted", "absent"]
 
-_EVENTS = ("PreModelRequest", "PreCompact", "PostToolUse", "Stop", "UserPromptSubmit")
+_EVENTS = ("PreModelRequest", "PreCompact", "PostToolUse", "Stop", "UserPromptSubmit", "Interrupt")
 _SCRIPT = Path(__file__).resolve().with_name("hook.py")
 _OURS = "codex/watchkeeper-hook.py"
 _TIMEOUT_S = 15
+_MOST_ALLOWED_S = {"Interrupt": 3}  # Codex warns of more
 
 
 def command(places: Places) -> str:
@@ -76,7 +77,7 @@ class File:
         copy_script(places)
         for event in _EVENTS:
             if event not in self._ours:
-                self._ours[event] = {"type": "command", "timeout": _TIMEOUT_S}
+                self._ours[event] = {"type": "command", "timeout": _MOST_ALLOWED_S.get(event, _TIMEOUT_S)}
                 self._content["hooks"].setdefault(event, []).append({"hooks": [self._ours[event]]})
             self._ours[event]["command"] = command(places)
         self._write()

@@ -12,7 +12,7 @@ from actors.clock import now_ms
 from actors.host import HostError, HostUnavailable
 from machines.events import inputs as i
 from machines.vocabulary import Abilities
-from watchkeeper.hosts.codex import background, journal, record, requests, settings
+from watchkeeper.hosts.codex import aborts, background, journal, record, requests, settings
 from watchkeeper.hosts.codex.daemon import Draining
 from watchkeeper.hosts.codex.journal import Cut, Mark
 from watchkeeper.hosts.codex.record import Line
@@ -74,6 +74,8 @@ class Thread:
             self.heard_at = now_ms()
             if line.kind in ("task_complete", "turn_aborted") and self.state.turn_open:
                 await self.look_at_background(failed=bool(line.body.get("error")))
+            if self._is_shutdown(line):
+                await self.mark(Mark(type="died", at=line.at))
             await self._tell(self.state.feed(line))
         await self._count_subagents(late=False)
         if self.state.title(self.about["name"]) != self._title:
@@ -278,6 +280,9 @@ class Thread:
         turn = self.state.turn
         if line.kind != "turn_aborted" or turn is None or turn.cut:
             return False
+        if (told := aborts.was_shutdown(self.server.places, turn.id)) is not None:
+            return told
+        # With no hook, only the times can tell.
         ended_at = self.server.places.last_end(other_than=self._daemon.pid)
         # The hang-up may reach us just after the line. An Esc before that we would have told while it still answered.
         if ended_at and turn.at <= ended_at and -_HANGS_UP_WITHIN_MS < line.at - ended_at < _ENDS_WITHIN_MS:

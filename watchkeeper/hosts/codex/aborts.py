@@ -1,0 +1,38 @@
+"""Who aborted a turn. Codex records Esc and its own ending alike, but an ending daemon has given up its socket by then.
+
+The `Interrupt` hook runs this just before the record is written, so it needs no supervisor.
+"""
+
+import json
+import os
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+from watchkeeper.home import Home
+from watchkeeper.hosts.codex.places import Places, codex_home, socket_in
+
+
+def was_shutdown(places: Places, turn: str) -> bool | None:
+    """None if the hook did not run."""
+    with suppress(OSError):
+        causes = dict(line.partition(" ")[::2] for line in places.aborts.read_text().splitlines())
+        return {"shutdown": True, "asked": False}.get(causes.get(turn, ""))
+    return None
+
+
+def _runs_in_daemon() -> bool:
+    """A TUI that is off the daemon runs our hooks too, and never had a socket. A shell may stand in between."""
+    import psutil  # slow to import, and Codex waits
+
+    return any("unix://" in word for parent in psutil.Process().parents()[:2] for word in parent.cmdline()[1:])
+
+
+def _note(places: Places, turn: str) -> None:
+    is_ending = not socket_in(codex_home(os.environ)).exists() and _runs_in_daemon()
+    with places.aborts.open("a") as file:
+        file.write(f"\n{turn} {'shutdown' if is_ending else 'asked'}")
+
+
+if __name__ == "__main__":
+    _note(Places(Home(Path(sys.argv[1]).parent)), json.loads(sys.argv[2])["turn_id"])
