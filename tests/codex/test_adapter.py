@@ -34,6 +34,8 @@ from tests.contract.scenes import (
 from tests.world import until
 from watchkeeper.briefs.history import PersonSaid
 from watchkeeper.briefs.source import ModelCallFailed
+from watchkeeper.briefs.workspace import read_workspace
+from watchkeeper.changes.baseline import Baseline, Difference
 from watchkeeper.demo.model import Reply, ToolCall, bash
 from watchkeeper.errors import UserError
 from watchkeeper.hosts import processes
@@ -161,6 +163,21 @@ async def test_an_approval_stays_open_until_the_person_answers(world, project):
     await world.host.perform(session, PassAnswer(id="b", key=request.key, reply=asking.Reply(verdict="deny")))
     await world.seen.ended(session)
     assert not Path(f"{flag}-2").exists()
+
+
+async def test_what_the_sandbox_mounts_on_is_no_changed_file_and_no_repository(world):
+    (directory := world.lab.root / "mounted").mkdir()
+    since, home = now_ms() - 1000, world.lab.home
+    session = world.lab.open_session(cwd=str(directory), sandbox="workspace-write")
+    command = "mkdir .own && touch .own/file && until [ -e go ]; do sleep 0.05; done"
+    world.model.script(world.in_own_words(bash(command)), session=session)
+    await world.say(session, "TASK!")
+    await until((directory / ".own/file").exists)
+    assert {".git", ".codex"} <= {each.name for each in directory.iterdir()}
+    assert [each.path for each in read_workspace(directory, since, home).files] == [".own/file"]
+    assert Baseline(session, str(directory), since).difference(home) == Difference(in_git=False)
+    (directory / "go").touch()
+    await world.seen.ended(session)
 
 
 async def test_the_sandbox_binds_a_check_a_successor_and_a_thread_that_we_load_again(world, project):

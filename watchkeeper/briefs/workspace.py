@@ -136,7 +136,7 @@ class _Walk:
                     if self._entries_left < 0 or time.monotonic() > self._deadline:
                         self.cut_short = True
                         return
-                    if entry.name in _UNLISTED or entry.path in self._skipped:
+                    if entry.name in _UNLISTED or entry.path in self._skipped or _is_mount_point(entry):
                         continue
                     yield entry
                     if entry.is_dir(follow_symlinks=False):
@@ -163,6 +163,17 @@ class _Walk:
             return _touched(entry.stat(follow_symlinks=False)) >= self._since
         except OSError:
             return False
+
+
+def _is_mount_point(entry: os.DirEntry[str]) -> bool:
+    """To keep a command from making, say, `.aws`, a sandbox puts an empty directory there for as long as it runs."""
+    return entry.name.startswith(".") and entry.is_dir(follow_symlinks=False) and not has_entries(entry.path)
+
+
+def has_entries(directory: str | Path) -> bool:
+    with suppress(OSError), os.scandir(directory) as entries:
+        return next(entries, None) is not None
+    return False
 
 
 def _touched(stat: os.stat_result) -> int:

@@ -13,7 +13,7 @@ from msgspec import Struct
 from eventstore.files import replace_file
 from machines.work import FileChange
 from watchkeeper.briefs.repository import GIT_FAILED, Repository, Row
-from watchkeeper.briefs.workspace import MOST_FILES, last_touched, readable
+from watchkeeper.briefs.workspace import MOST_FILES, has_entries, last_touched, readable
 from watchkeeper.home import Home
 
 _GIT_S = 15
@@ -74,7 +74,8 @@ class Baseline(Struct):
 
     def _repository(self, home: Home) -> Repository | None:
         directory = Path(os.path.realpath(self.directory))
-        if not any(os.path.lexists(each / ".git") for each in (directory, *directory.parents)):
+        signs = (each / ".git" for each in (directory, *directory.parents))
+        if not any(os.path.isfile(sign) or has_entries(sign) for sign in signs):  # noqa: PTH113 - this never raises
             return None
         repository = Repository(directory, home, time.monotonic() + _GIT_S)
         return None if repository.ignores_directory() else repository
