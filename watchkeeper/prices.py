@@ -3,7 +3,11 @@
 from datetime import UTC, datetime
 from functools import lru_cache
 
+from msgspec.structs import replace
+
 from machines.usage import Usage
+from machines.vocabulary import Model
+from watchkeeper.privacy.masking import mask
 
 # The hosts' own names for providers that the list knows by another.
 _LISTED_AS = {
@@ -18,7 +22,14 @@ _LISTED_AS = {
 }
 
 
-def listed_usd(provider: str, name: str, usage: Usage, at: int) -> float | None:
+def priced(usage: Usage, model: Model, at: int, listed_as: Model = "") -> Usage:
+    """With its model and list price. Hosts give zeros for a provider that reports nothing, and that has neither."""
+    if not usage.prompt:
+        return usage
+    return replace(usage, model=mask(model), listed_usd=_listed_usd(listed_as or model, usage, at))
+
+
+def _listed_usd(model: Model, usage: Usage, at: int) -> float | None:
     """At the price of that time of day and that size of prompt. None for a model that the list lacks."""
     import genai_prices  # slow to import, and reading a history does not need it
 
@@ -28,6 +39,7 @@ def listed_usd(provider: str, name: str, usage: Usage, at: int) -> float | None:
         cache_write_tokens=usage.cache_write,
         output_tokens=usage.output,
     )
+    provider, _, name = model.partition("/")
     when, provider = datetime.fromtimestamp(at / 1000, UTC), _LISTED_AS.get(provider, provider)
     try:
         found = genai_prices.calc_price(counts, name, provider_id=provider, genai_request_timestamp=when)
@@ -38,5 +50,5 @@ def listed_usd(provider: str, name: str, usage: Usage, at: int) -> float | None:
 
 
 @lru_cache(maxsize=256)
-def is_listed(provider: str, name: str) -> bool:
-    return listed_usd(provider, name, Usage(), 0) is not None
+def is_listed(model: Model) -> bool:
+    return _listed_usd(model, Usage(), 0) is not None

@@ -70,15 +70,20 @@ class Detached(ABC):
         return next(iter(self._marked()), None)
 
     def start(self) -> Running:
-        """Adopt the running host, or start one and wait until it listens. Raises UserError with the cause."""
+        """Adopt the running host or start one, and wait until it listens. Raises UserError with the cause."""
         self.home.create()
         with FileLock(self._record.with_suffix(".lock"), mode=0o600):
             adopted = self.find()
             process = adopted or self._spawn()
-            port = self._read_record().port
+            port = self._read_record().port or _port_given_to(process)
             self._write_record(_Record(port, process.pid, process.create_time()))
-        if not adopted:
+        try:
             self._wait_until_listening(process, port)
+        except LaunchError:
+            if not adopted:
+                raise
+            self.stop(grace_s=0)  # an earlier supervisor left it ending, or it never finished starting
+            return self.start()
         return Running(process.pid, port, adopted=adopted is not None)
 
     def stop(self, grace_s: float = _STOP_GRACE_S) -> None:
@@ -154,11 +159,11 @@ class Detached(ABC):
         return processes.listens_on(process, port)
 
     def _wait_until_listening(self, process: psutil.Process, port: int) -> None:
-        assert self._child
         deadline = time.monotonic() + _START_TIMEOUT_S
         while not self._listens(process, port):
-            if (status := self._child.poll()) is not None:
-                raise self._failure(f"{self._name} ended with status {status} while starting.")
+            if not processes.is_alive(process):
+                status = f" with status {self._child.wait()}" if self._child and self._child.pid == process.pid else ""
+                raise self._failure(f"{self._name} ended{status} while starting.")
             if time.monotonic() > deadline:
                 self.stop(grace_s=0)
                 raise self._failure(
@@ -190,6 +195,14 @@ def split_options(host: str, arguments: Sequence[str], *repeatable: str) -> tupl
         return parser.parse_known_args(arguments)
     except argparse.ArgumentError as error:
         raise LaunchError(f"In the arguments for {host}, {error}.") from error
+
+
+def _port_given_to(process: psutil.Process) -> int:
+    """For when the record is lost. Our command lines end with it."""
+    with suppress(psutil.Error, ValueError):
+        option, port = process.cmdline()[-2:]
+        return int(port) if option == "--port" else 0
+    return 0
 
 
 def _try_port(port: int) -> int:

@@ -6,12 +6,10 @@ from typing import Any
 
 import anyio
 import msgspec
-from msgspec.structs import replace
 
 from machines.usage import Usage
 from machines.vocabulary import Capacity, Model
-from watchkeeper.prices import is_listed, listed_usd
-from watchkeeper.privacy.masking import mask
+from watchkeeper.prices import priced
 
 _COMPACTS_AT_PERCENT = 90
 _USABLE_PERCENT = 95
@@ -77,17 +75,8 @@ async def listings_of(program: str, environ: Mapping[str, str]) -> tuple[Listing
         return ()
 
 
-def is_unlisted(model: Model) -> bool:
-    provider, _, name = model.partition("/")
-    return not is_listed(provider, name)
-
-
 def usage_of(model: Model, counts: Mapping[str, Any], at: int) -> Usage:
     """Codex counts what the cache served or stored as input too."""
     read, write = counts.get("cached_input_tokens") or 0, counts.get("cache_write_input_tokens") or 0
     fresh, output = max((counts.get("input_tokens") or 0) - read - write, 0), counts.get("output_tokens") or 0
-    usage = Usage(input=fresh, cache_read=read, cache_write=write, output=output)
-    if not usage.prompt:
-        return usage
-    provider, _, name = model.partition("/")
-    return replace(usage, model=mask(model), listed_usd=listed_usd(provider, name, usage, at))
+    return priced(Usage(input=fresh, cache_read=read, cache_write=write, output=output), model, at)

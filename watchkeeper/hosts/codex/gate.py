@@ -16,7 +16,6 @@ from machines.events.inputs import SubagentAsked
 from machines.vocabulary import OUR_PREFIX, Message
 from watchkeeper.hosts.codex import inheritance, sending
 from watchkeeper.hosts.codex.background import terminals_of
-from watchkeeper.hosts.codex.catalog import is_unlisted
 from watchkeeper.hosts.codex.journal import Letter, Mark
 from watchkeeper.hosts.codex.places import Places
 from watchkeeper.hosts.codex.thread import Thread
@@ -24,6 +23,7 @@ from watchkeeper.hosts.codex.watching import Watching
 from watchkeeper.hosts.repetition import with_calls
 from watchkeeper.hosts.servers import is_server
 from watchkeeper.hosts.shapes import UNKNOWN_SHAPE
+from watchkeeper.prices import is_listed
 
 log = logging.getLogger(__name__)
 
@@ -160,7 +160,7 @@ async def _answer_subagent(watching: Watching, root: Thread, report: _Report, de
     model, calls, subagent.returned = f"{subagent.provider}/{report.model}", subagent.returned, []
     terminals = await terminals_of(daemon, (name, live.id, *live.state.earlier))
     waited = not all(is_server(each["command"]) for each in terminals)
-    asked = SubagentAsked(at=now_ms(), model=model, unlisted=is_unlisted(model), subagent=name, waited=waited)
+    asked = SubagentAsked(at=now_ms(), model=model, unlisted=not is_listed(model), subagent=name, waited=waited)
     question = with_calls(asked, calls)
     if await root.server.watcher.gate(live.id, question) != "hold" or anyio.current_time() > deadline:
         return

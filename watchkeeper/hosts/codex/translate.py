@@ -15,7 +15,7 @@ from machines.vocabulary import OUR_PREFIX, Ending
 from machines.work import GoalPhase, Running
 from watchkeeper.hosts import repetition
 from watchkeeper.hosts.codex import settings
-from watchkeeper.hosts.codex.catalog import Catalog, is_unlisted, usage_of
+from watchkeeper.hosts.codex.catalog import Catalog, usage_of
 from watchkeeper.hosts.codex.failures import failure_of
 from watchkeeper.hosts.codex.journal import Mark
 from watchkeeper.hosts.codex.mail import Mail
@@ -23,6 +23,7 @@ from watchkeeper.hosts.codex.record import Line, is_subagents_result, is_termina
 from watchkeeper.hosts.shapes import UNKNOWN_SHAPE
 from watchkeeper.hosts.todos import todos_left
 from watchkeeper.hosts.turns import ending_of, in_mid_reply, interrupted, with_cursor
+from watchkeeper.prices import is_listed
 from watchkeeper.privacy.masking import Known, mask, secrets_in
 
 log = logging.getLogger(__name__)
@@ -146,7 +147,7 @@ class Translator:
             compaction_point=capacity.compaction_point,
             model=self.model,
             by_person=any(not each.id.startswith(OUR_PREFIX) for each in self.mail.unread),
-            unlisted=is_unlisted(self.model),
+            unlisted=not is_listed(self.model),
             goal_armed=self.goal == "active",
             after_idle_round=self._was_idle and turn.is_idle and not turn.steps,
             background=bool(self.running.jobs or self.running.subagents),

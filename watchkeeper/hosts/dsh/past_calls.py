@@ -9,7 +9,6 @@ from watchkeeper.hosts.dsh.events import SessionEvent
 from watchkeeper.hosts.dsh.logs import LogCut, LogDamaged, LogFile
 from watchkeeper.hosts.dsh.usage import usage_of
 from watchkeeper.hosts.shapes import UNKNOWN_SHAPE
-from watchkeeper.privacy.masking import mask
 
 
 class PastCalls:
@@ -29,7 +28,7 @@ class PastCalls:
                 self._add(event, event.data["message"]["source"])
 
     def _add(self, event: SessionEvent, route: dict[str, str]) -> None:
-        usage = usage_of(mask(f"{route['provider']}/{route['model']}"), event.data.get("usage") or {}, event.time)
+        usage = usage_of(f"{route['provider']}/{route['model']}", event.data.get("usage") or {}, event.time)
         self.calls.append(Spent(at=event.time, purpose="subagent" if self._subagent else "compaction", usage=usage))
 
 

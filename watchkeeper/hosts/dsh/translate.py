@@ -115,7 +115,7 @@ class Translator:
         if call.number <= self._last_call or not self.place:
             return []
         self._last_call = call.number
-        usage, cursor = usage_of(mask(call.model), call.usage, call.time), self.cursor_at(*self.place)
+        usage, cursor = usage_of(call.model, call.usage, call.time), self.cursor_at(*self.place)
         return [Spent(at=call.time, purpose=call.purpose, usage=usage, cursor=cursor, late=late)]
 
     def feed(self, event: SessionEvent, *, late: bool = False) -> list[Observation]:

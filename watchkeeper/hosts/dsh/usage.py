@@ -3,13 +3,12 @@
 from typing import Annotated
 
 import msgspec
-from msgspec.structs import replace
 
 from machines.usage import Purpose, Usage
 from machines.vocabulary import Model
 from watchkeeper.hosts.link import Wire
 from watchkeeper.hosts.shapes import Json
-from watchkeeper.prices import is_listed, listed_usd
+from watchkeeper.prices import is_listed, priced
 
 _Count = Annotated[int, msgspec.Meta(ge=0)]
 
@@ -41,15 +40,13 @@ def usage_of(model: Model, counts: Json, at: int) -> Usage:
         cache_write=tokens.cache_write_tokens,
         output=tokens.output_tokens,
     )
-    if not usage.prompt:  # DSH gives zeros for a provider that reports nothing
-        return usage
-    return replace(usage, model=model, listed_usd=listed_usd(*_as_listed(model), usage, at))
+    return priced(usage, model, at, listed_as=_as_listed(model))
 
 
 def is_unlisted(model: Model | None) -> bool:
-    return model is not None and not is_listed(*_as_listed(model))
+    return model is not None and not is_listed(_as_listed(model))
 
 
-def _as_listed(model: Model) -> tuple[str, str]:
+def _as_listed(model: Model) -> Model:
     provider, _, name = model.partition("/")
-    return "deepseek" if provider in _DEEPSEEK else provider, name
+    return f"deepseek/{name}" if provider in _DEEPSEEK else model

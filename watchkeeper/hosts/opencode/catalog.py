@@ -6,8 +6,7 @@ from machines.usage import Usage
 from machines.vocabulary import Capacity, Model
 from watchkeeper.hosts.link import Wire
 from watchkeeper.hosts.opencode.entries import Entry
-from watchkeeper.prices import is_listed, listed_usd
-from watchkeeper.privacy.masking import mask
+from watchkeeper.prices import is_listed, priced
 
 _MOST_RESERVED = 20_000
 
@@ -46,8 +45,7 @@ class Catalog(Wire, frozen=True):
         )
 
     def is_unlisted(self, model: Model) -> bool:
-        provider, _, name = model.partition("/")
-        return not (is_listed(provider, name) or ((found := self.find(model)) and found.priced))
+        return not (is_listed(model) or ((found := self.find(model)) and found.priced))
 
 
 def usage_in(entry: Entry) -> Usage:
@@ -55,8 +53,5 @@ def usage_in(entry: Entry) -> Usage:
     tokens = entry.tokens
     output = tokens.output + tokens.reasoning
     usage = Usage(input=tokens.input, cache_read=tokens.cache.read, cache_write=tokens.cache.write, output=output)
-    if not usage.prompt:  # opencode gives zeros for a provider that reports nothing
-        return usage
-    provider, _, name = entry.model.partition("/")
-    listed = listed_usd(provider, name, usage, entry.time)
-    return replace(usage, model=mask(entry.model), listed_usd=(entry.cost or None) if listed is None else listed)
+    usage = priced(usage, entry.model, entry.time)
+    return replace(usage, listed_usd=entry.cost or None) if usage.model and usage.listed_usd is None else usage

@@ -3,7 +3,6 @@
 import json
 import os
 import secrets
-import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -55,9 +54,6 @@ class Launcher(Detached):
     def start(self) -> Running:
         """It loads its plugins for a directory only when it is first asked about that."""
         running = super().start()
-        if running.adopted and not self._opens_port(running.port):
-            self.stop(grace_s=0)
-            running = super().start()
         environ, _ = processes.surroundings(running.pid)
         address = f"http://127.0.0.1:{running.port}"
         with httpx2.Client(base_url=address, auth=login_of(environ), trust_env=False, verify=False) as client:
@@ -69,15 +65,6 @@ class Launcher(Detached):
         if not answer.is_success:
             raise self._failure(f"opencode cannot work in {self._cwd}: {answer.text[:1000]}")
         return running
-
-    def _opens_port(self, port: int) -> bool:
-        """One that an earlier supervisor left may be still starting, or ending."""
-        deadline = time.monotonic() + _LOADS_WITHIN_S
-        while (process := self.find()) and time.monotonic() < deadline:
-            if self._listens(process, port):
-                return True
-            time.sleep(_ASK_EVERY_S)
-        return False
 
     def owns(self, connection: Connection) -> bool:
         """Only ours tells its login."""

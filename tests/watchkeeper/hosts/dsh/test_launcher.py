@@ -52,6 +52,8 @@ def test_a_launched_dsh_is_whole_private_adopted_and_keeps_its_port(lab):
     token = lab.login_url().partition("token=")[2].encode()
     assert [path for path in lab.home.root.rglob("*") if path.is_file() and token in path.read_bytes()] == []
     assert launcher_for(lab).start() == Running(first.pid, first.port, adopted=True)
+    (lab.home.root / "dsh.json").unlink()
+    assert launcher_for(lab).start() == Running(first.pid, first.port, adopted=True)
 
     with pytest.raises(LaunchError, match=f"process {first.pid}"):
         launcher_for(lab, home=Home(lab.root / "second")).start()
@@ -73,9 +75,23 @@ def test_a_supervisor_killed_right_after_the_spawn_leaves_one_dsh_to_adopt(lab):
     argv = [sys.executable, "-c", DIE_AFTER_SPAWN, *lab.web_args]
     assert subprocess.run(argv, env=lab.environ, start_new_session=True).returncode == -signal.SIGKILL
     running = lab.start()
-    assert running.adopted
+    assert running.adopted and processes.listens_on(psutil.Process(running.pid), running.port)
     assert f":{running.port}/" in lab.login_url()
     assert [process.pid for process in instances.using_home(lab.home.dsh)] == [running.pid]
+
+
+def test_one_that_was_left_ending_is_not_adopted_but_replaced(lab, monkeypatch):
+    lab.home.create()
+    left, launcher = launcher_for(lab, command="sh -c 'sleep 600; exit'")._spawn(), launcher_for(lab)
+    listens = launcher._listens
+
+    def ends_once_it_is_waited_for(process, port):
+        processes.end([left], grace_s=0)
+        return listens(process, port)
+
+    monkeypatch.setattr(launcher, "_listens", ends_once_it_is_waited_for)
+    running = launcher.start()
+    assert not running.adopted and processes.listens_on(psutil.Process(running.pid), running.port)
 
 
 def test_stop_ends_a_dsh_behind_a_wrapper_that_passes_on_no_signal(lab):
