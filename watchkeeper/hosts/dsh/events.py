@@ -16,6 +16,12 @@ class SessionEvent(Struct, frozen=True, rename="camel"):
     surface_op: Any = "append"
 
     @property
+    def mark(self) -> list[str]:
+        """The words of the plugin's mark, as plugin/notices.js lists them. None for any other event."""
+        is_notice = self.type == "command/run" and self.data["name"] == "watchkeeper"
+        return self.data.get("args", "").split()[1:] if is_notice else []
+
+    @property
     def rewrites(self) -> bool:
         """Whether this only restates earlier events, as a compaction's summary or a pruned result does."""
         return bool(self.surface_op != "append")

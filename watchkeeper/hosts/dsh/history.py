@@ -73,8 +73,7 @@ def _before(takeover: Takeover, events: Sequence[SessionEvent]) -> Sequence[Sess
     """The plugin's mark says where that was. Version 0.1.0 left none, so there the clock has to."""
     for index, event in enumerate(events):
         with suppress(*UNKNOWN_SHAPE):
-            is_notice = event.type == "command/run" and event.data["name"] == "watchkeeper"
-            if is_notice and event.data["args"].split()[2:] == [takeover.successor]:
+            if event.mark[1:] == [takeover.successor]:
                 return events[:index]
     end = len(events)
     while end and takeover.at is not None and events[end - 1].time > takeover.at:

@@ -85,7 +85,7 @@ class Import:
         if not news:
             return
         report.result = "imported"
-        shadow = _Shadow(state or State(session=report.session), policy)
+        shadow = _Shadow(state or State(session=report.session), policy, observer.held_for_handoff)
         if state is None:
             shadow.take(introduction)
         if (shadow.state.in_force.version, shadow.state.in_force.decider) != (policy.version, DECIDER_VERSION):
@@ -129,8 +129,9 @@ def _is_past(done: Cursor | None, observation: i.Observation) -> bool:
 class _Shadow:
     """Decides as a live session would, beside a history that took no notice."""
 
-    def __init__(self, state: State, policy: Policy) -> None:
+    def __init__(self, state: State, policy: Policy, held_for_handoff: set[tuple[int, int]]) -> None:
         self.state = state
+        self._held_for_handoff = held_for_handoff
         self.commits: list[Commit] = []
         self._policy = policy
         self._held_turn: int | None = None
@@ -141,6 +142,8 @@ class _Shadow:
             observation = replace(observation, failure=with_matches(observation.failure, self._policy))
         elif isinstance(observation, i.StepAsked):
             holds = isinstance(take_step(self.state, observation).state.turn, Holding)
+            if not holds and (observation.turn, observation.step) in self._held_for_handoff:
+                self.take(i.HandoffAsked(at=observation.at))
             repeats = holds and observation.turn == self._held_turn
             self._held_turn = observation.turn if holds else None
             if repeats and observation.cursor is None:

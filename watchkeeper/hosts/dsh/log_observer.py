@@ -21,6 +21,9 @@ class LogObserver:
 
     def __init__(self, header: Header) -> None:
         self.seen: list[list[Observation]] = []
+        self.held_for_handoff: set[tuple[int, int]] = set()  # turn and step
+        self._blocked: set[tuple[int, int]] = set()  # since a step last ran
+        self._retired = False
         self._translator = Translator(header.cwd, zone=local_zone())
         self._inherited = header.is_seeded
         self._step: tuple[int, int] | None = None  # its number and start, while its question is still to be put
@@ -72,11 +75,17 @@ class LogObserver:
                 number, self._last_step = self._last_step + 1, 0
                 if event.data["reason"]["kind"] == "blocked":  # a step that was held has no start in the log
                     self._step = number, event.time
+                    self._blocked.add((self._translator.turn, number))
+            case "command/run" if event.mark[:1] in (["retired"], ["reopened"]):
+                self._retired = event.mark[0] == "retired"
             case "step/start":
                 self._last_step = msgspec.convert(event.data["step"], int)
                 self._between_steps, self._step = False, (self._last_step, event.time)
+                self._blocked.clear()
             case "compaction/start" | "compaction/prune" if self._between_steps:
                 self._squeezed = True
+        if self._retired:  # the mark comes after the step that was held for it
+            self.held_for_handoff |= self._blocked
 
     def _question(self, step: int, started: int) -> StepAsked:
         point, model = self._gauge.capacity.compaction_point, self._gauge.model and mask(self._gauge.model)

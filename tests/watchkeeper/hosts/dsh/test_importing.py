@@ -95,6 +95,33 @@ def test_a_blocked_step_is_put_to_the_gate_as_any_other(log, tokens, handoffs, s
     assert check(log.reader, SESSION).result == "same"
 
 
+@pytest.mark.parametrize(
+    ("history", "asked_by", "stops"),
+    [
+        ("step block retired", ["person"], 0),
+        ("full block retired", ["limit"], 0),
+        ("step end retired turn block turn block", ["person"], 0),
+        ("step end retired reopened turn block", [], 1),
+        ("step block turn step end retired", [], 1),
+    ],
+)
+def test_a_step_that_was_held_for_a_handoff_is_no_stop(log, history, asked_by, stops):
+    written, turn = DshLog().turn(), 1
+    for word in history.split():
+        if word in ("retired", "reopened"):
+            written.add("command/run", name="watchkeeper", args=f" wk-{word} {word} session-bbbb")
+        elif word == "block":
+            written.add("turn/end", turn=turn, reason={"kind": "blocked"})
+        elif word == "full":
+            written.step(700_000)
+        else:
+            getattr(written, word)()
+            turn += word == "turn"
+    assert take(log, written.plain()).stops == stops
+    assert [each.by for each in events(log, d.HandoffRequested)] == asked_by
+    assert check(log.reader, SESSION).result == "same"
+
+
 def test_the_policy_in_force_applies_with_its_phrases(log):
     policy = Policy(recovery=Recovery(rules=(Rule(when="server", message="busy", action="stop"),)))
     assert take(log, night().plain(), policy).stops == 1
