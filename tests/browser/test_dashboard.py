@@ -53,7 +53,7 @@ def test_a_stop_appears_by_itself_and_is_resumed_from_the_overview(page, product
     product.model.script(Reply("Insufficient <b>Balance</b>", status=402), Reply("done"), marker="out of credit")
     session = product.start("out of credit")
     need = page.locator(f"#need-{session}")
-    expect(need).to_contain_text("Top up or choose another model, then Resume")
+    expect(need).to_contain_text("Top up or choose another model, then press Resume")
     expect(need).to_contain_text("Insufficient <b>Balance</b>")
     expect(page).to_have_title("(1) Overview · watchkeeper")
 

@@ -56,6 +56,8 @@ def status(session: str | None, everything: bool, as_json: bool) -> None:
 
 
 def need_text(need: Need) -> str:
+    if need.in_terminal:
+        return safe(f"{need.in_terminal}.")
     return safe(f"{need.text}. Run: {need.command}" if need.command else need.text)
 
 

@@ -51,6 +51,7 @@ class Need(Struct, frozen=True):
     kind: Literal["stopped", "approval", "question", "paused", "unfinished", "blocked", "unread-notes", "refused-notes"]
     text: str
     command: str | None = None
+    in_terminal: str | None = None  # the text, if it names a button, with the command in place of that
 
 
 class Status(Struct, frozen=True, kw_only=True):
@@ -196,8 +197,11 @@ def next_action(state: State, when_is: Callable[[int], str], say: Say) -> NextAc
 
 def need_of(state: State, say: Say = ENGLISH) -> Need | None:
     if stop := state.standing_stop:
-        text = say("stopped, because {reason}. {advice}", reason=stop_text(stop, say), advice=stop_advice(stop, say))
-        return Need("stopped", text, way_out(state))
+        on_page, in_terminal = (
+            say("stopped, because {reason}. {advice}", reason=stop_text(stop, say), advice=advice)
+            for advice in (stop_advice(stop, say), stop_advice(stop, say, way_out(state)))
+        )
+        return Need("stopped", on_page, way_out(state), in_terminal)
     if waited_for := next((each.request for each in state.chain.requests if not each.request.expired), None):
         on = wait_for(waited_for)
         return Need(on, say("waiting for your {wanted}", wanted=say(WAITS[on])))
@@ -205,7 +209,7 @@ def need_of(state: State, say: Say = ENGLISH) -> Need | None:
         return Need(state.turn.on, say("waiting for your {wanted} in {host}", wanted=say(WAITS[state.turn.on])))
     found = shortfall(state)
     if state.paused and (state.retry or state.phase == "failed" or found == "check-owed"):
-        command = f"watchkeeper resume {'--all' if state.in_force.all_paused else state.session}"
+        command = f"watchkeeper resume {'--all' if state.in_force.all_paused else short_id(state.session)}"
         text = say("its check waits for the pause to end") if found else say("a turn failed, and recovery is paused")
         return Need("paused", text, command)
     if found:
@@ -213,8 +217,8 @@ def need_of(state: State, say: Say = ENGLISH) -> Need | None:
         return Need("blocked" if found in BLOCKING else "unfinished", shortfall_text(state, say), way)
     if refused := sum(note.status == "refused" for note in state.chain.notes):
         text = say.plural("{number:,} note was refused", "{number:,} notes were refused", refused)
-        return Need("refused-notes", text, f"watchkeeper notes {state.session}")
+        return Need("refused-notes", text, f"watchkeeper notes {short_id(state.session)}")
     if unread := sum(note.status == "unread" for note in state.chain.notes):
         text = say.plural("{number:,} note went unread", "{number:,} notes went unread", unread)
-        return Need("unread-notes", text, f"watchkeeper notes {state.session}")
+        return Need("unread-notes", text, f"watchkeeper notes {short_id(state.session)}")
     return None

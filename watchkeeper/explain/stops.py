@@ -6,7 +6,7 @@ from machines.events.decisions import Redirected, Stopped
 from machines.failures.classes import FailureClass
 from machines.state import State
 from machines.vocabulary import StopReason
-from watchkeeper.explain.phrases import dollars
+from watchkeeper.explain.phrases import dollars, short_id
 from watchkeeper.locales import ENGLISH, N_, Say
 
 
@@ -105,50 +105,50 @@ class ClassWords(NamedTuple):
     advice: str
 
 
-_WAIT = N_("Wait until the provider works again or choose another model, then Resume")
-_OTHER_MODEL = N_("Choose another model, then Resume")
-_READ = N_("Read the error and mend its cause, then Resume")
+_WAIT = N_("Wait until the provider works again or choose another model, then {act}")
+_OTHER_MODEL = N_("Choose another model, then {act}")
+_READ = N_("Read the error and mend its cause, then {act}")
 _CLASSES: dict[FailureClass, ClassWords] = {
     "rate-limit": ClassWords(N_("rate limit"), N_("the provider's rate limit was reached"), _WAIT),
     "quota": ClassWords(
-        N_("quota"), N_("the credit or quota is used up"), N_("Top up or choose another model, then Resume")
+        N_("quota"), N_("the credit or quota is used up"), N_("Top up or choose another model, then {act}")
     ),
     "auth": ClassWords(
-        N_("credentials"), N_("the provider refused the credentials"), N_("Correct the API key in {host}, then Resume")
+        N_("credentials"), N_("the provider refused the credentials"), N_("Correct the API key in {host}, then {act}")
     ),
     "context": ClassWords(
         N_("context too long"),
         N_("the history no longer fits the model"),
-        N_("Hand off, or choose a model with a larger window and Resume"),
+        N_("Hand off, or choose a model with a larger window and {act}"),
     ),
     "server": ClassWords(N_("provider error"), N_("the provider had an error of its own"), _WAIT),
     "transport": ClassWords(
         N_("connection"),
         N_("the connection to the provider failed"),
-        N_("Check the network and the provider's address, then Resume"),
+        N_("Check the network and the provider's address, then {act}"),
     ),
     "invalid-request": ClassWords(
         N_("invalid request"),
         N_("the provider rejected the request"),
-        N_("Mend what the error names, then Resume; if the history is at fault, hand off"),
+        N_("Mend what the error names, then {act}; if the history is at fault, hand off"),
     ),
     "interrupted": ClassWords(
-        N_("interrupted"), N_("{host} ended in mid-turn"), N_("Check what its last step did, then Resume")
+        N_("interrupted"), N_("{host} ended in mid-turn"), N_("Check what its last step did, then {act}")
     ),
     "max-tokens": ClassWords(
         N_("output limit"),
         N_("the reply was cut off at the output limit"),
-        N_("Ask for smaller pieces, or raise the model's output limit and Resume"),
+        N_("Ask for smaller pieces, or raise the model's output limit and {act}"),
     ),
     "leaked-call": ClassWords(N_("tool call as text"), N_("the model wrote a tool call as plain text"), _OTHER_MODEL),
     "stalled": ClassWords(N_("stalled"), N_("the model's reply stalled"), _WAIT),
     "unknown": ClassWords(N_("unknown error"), N_("a turn failed with an error of no known class"), _READ),
 }
 
-_LOOK = N_("Check that the work is on course, then Resume")
-_STEER = N_("Tell it in a message what to do differently")
-_MORE = N_("Resume to grant the same budget again")
-# Where a reason has none, a failure is behind it, and its class says what to do.
+_LOOK = N_("Check that the work is on course, then {act}")
+_STEER = N_("Tell it in a message what to do differently, or {act}")
+_MORE = N_("{act} to grant the same budget again")
+# Where a reason has none, a failure is behind it, and its class says what to do. {act} is a button or a command.
 _ADVICE: dict[StopReason, str] = {
     "too-many-resumes": _LOOK,
     "too-many-handoffs": _LOOK,
@@ -156,20 +156,20 @@ _ADVICE: dict[StopReason, str] = {
     "time-budget": _MORE,
     "money-budget": _MORE,
     "day-budget": _MORE,
-    "price-unknown": N_("Resume once its cost can be known, or choose another model"),
-    "successor-too-full": N_("Choose a model with a larger window or raise the handoff point, then Resume"),
-    "no-progress": N_("Give it a smaller task in a message"),
+    "price-unknown": N_("{act} once its cost can be known, or choose another model"),
+    "successor-too-full": N_("Choose a model with a larger window or raise the handoff point, then {act}"),
+    "no-progress": N_("Give it a smaller task in a message, or {act}"),
     "loop": _STEER,
     "idle-goal": _STEER,
-    "handoff-failed": N_("Mend the cause, then retry the handoff"),
-    "handoff-called-off": N_("Resume to go on in this session"),
-    "send-failed": N_("Check that the session opens in {host}, then Resume"),
-    "blocked": N_("Take the session out of the archive if it is there, then Resume"),
-    "unanswered": N_("Send your answer as a message"),
-    "unwatched": N_("Resume if the work is still wanted"),
-    "overdue": N_("Resume if the work is still wanted"),
-    "earlier-not-done": N_("Get that session finished, or Resume to start without it"),
-    "bug": N_("Export the session for a bug report, then Resume"),
+    "handoff-failed": N_("Mend the cause, then {act}"),
+    "handoff-called-off": N_("{act} to go on in this session"),
+    "send-failed": N_("Check that the session opens in {host}, then {act}"),
+    "blocked": N_("Take the session out of the archive if it is there, then {act}"),
+    "unanswered": N_("Send your answer as a message, or {act} without one"),
+    "unwatched": N_("{act} if the work is still wanted"),
+    "overdue": N_("{act} if the work is still wanted"),
+    "earlier-not-done": N_("Get that session finished, or {act} to start without it"),
+    "bug": N_("Export the session for a bug report, then {act}"),
 }
 
 
@@ -196,12 +196,15 @@ def stop_label(stop: Stopped, say: Say) -> str:
     return say(STOPS[stop.reason].short or _class_of(stop).short)
 
 
-def stop_advice(stop: Stopped, say: Say = ENGLISH) -> str:
-    """A sentence without its full stop."""
-    return say(_ADVICE.get(stop.reason) or _class_of(stop).advice)
+def stop_advice(stop: Stopped, say: Say = ENGLISH, command: str = "") -> str:
+    """A sentence without its full stop. It names the page's button, or else the command."""
+    button = say("retry the handoff") if stop.reason == "handoff-failed" else say("press Resume")
+    act = say("run `{command}`", command=command) if command else button
+    advice = say(_ADVICE.get(stop.reason) or _class_of(stop).advice, act=act)
+    return advice[0].upper() + advice[1:]
 
 
 def way_out(state: State) -> str:
     """The command that gets a stopped or unfinished session going."""
     retry_handoff = state.stop is not None and state.stop.reason == "handoff-failed"
-    return f"watchkeeper {'handoff' if retry_handoff else 'resume'} {state.session}"
+    return f"watchkeeper {'handoff' if retry_handoff else 'resume'} {short_id(state.session)}"

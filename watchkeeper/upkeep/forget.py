@@ -102,7 +102,7 @@ def _choose(reader: Reader, sessions: Collection[str], cutoff: int | None) -> Fo
 def _needs(reader: Reader, links: list[SessionRow]) -> dict[str, str]:
     states = (reader.state(row.session) for row in links if row.phase != "handed-off")
     statuses = (status_of(state, now_ms()) for state in states if state)
-    return {status.session: status.needs_person.text for status in statuses if status.needs_person}
+    return {each.session: need.in_terminal or need.text for each in statuses if (need := each.needs_person)}
 
 
 def _attachments(reader: Reader, sessions: set[str] | None = None) -> set[str]:

@@ -59,7 +59,7 @@ def test_status(log):
     assert (row["state"], row["used_tokens"], row["window_tokens"]) == ("handed-off", 90_000, 100_000)
     assert rows("status", row["successor"])[0]["predecessor"] == row["session"]
     result = run("status")
-    assert "Run: watchkeeper resume session-bbbb3333" in result.stdout
+    assert "then run `watchkeeper resume bbbb3333`.\n" in result.stdout and "Resume" not in result.stdout
     assert "supervisor is not running" in result.stderr
     assert "85,000 tokens (the threshold)" in run("status", "aaaa1").stdout
 

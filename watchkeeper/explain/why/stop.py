@@ -69,8 +69,7 @@ def _tell_since(tell: Telling, stop: Found[d.Stopped], now: State) -> None:
                 tell.line("{text}", outcome, text=sentence(outcome.event, say))
     left = next(tell.later(d.Moved, after=stop.id, limit=1), None)
     if left is None:
-        template = say("It is still stopped. {advice}. In a shell: {command}")
-        tell.line(template, advice=stop_advice(stop.event, say), command=way_out(now))
+        tell.line(say("It is still stopped. {advice}."), advice=stop_advice(stop.event, say, way_out(now)))
         return
     cause = tell.source.record(left.cause or 0)
     if cause and isinstance(cause.event, i.EarlierChanged):
