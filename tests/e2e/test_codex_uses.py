@@ -172,6 +172,16 @@ def test_failures_are_retried_and_an_overflow_is_compacted(product):
     product.cli("replay", session)
 
 
+def test_a_key_in_the_settings_of_a_threads_own_project_is_masked_by_its_value(product):
+    key, project = "Wd8kTq2Zs6Nf4Hbx7", product.lab.root / "another"
+    (project / ".codex").mkdir(parents=True)
+    settings = f'[mcp_servers.m]\nenabled = false\ncommand = "true"\nenv.STRIPE = "{key}"'
+    (project / ".codex/config.toml").write_text(settings)
+    product.model.script(Reply(f"It says {key} there"), marker="Look it up")
+    session = product.start("Look it up", directory=str(project))
+    assert answer_of(product, session) == "It says [masked] there"
+
+
 def test_the_rule_that_drops_images_is_passed_over(product):
     product.model.script(Reply("Invalid image: could not process image", status=400), marker="Look at it")
     session = product.start("Look at it")

@@ -139,6 +139,10 @@ def test_a_handoff_by_hand_waits_for_the_step_and_its_direction_outlives_later_h
     assert heard(product, third) == ["TASK!", "DIRECTION!", "STEER!", "QUEUED!"]
     assert "wait for the user" in last_request(product, third).user_text
 
+    [log] = product.home.dsh.glob(f"sessions/*/{session}")
+    [imported] = product.rows("import", log)
+    assert (imported["handoffs"], imported["stops"]) == (1, 0)
+
 
 def test_a_dry_run_changes_nothing_and_an_edited_brief_is_sent_as_saved(product, tmp_path):
     session = finished(product)

@@ -1,6 +1,6 @@
 """What the running program asks of a host, beyond what the actors and the writer of briefs do."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Protocol
 
@@ -27,6 +27,11 @@ class Adapter(Host, Source, Protocol):
     @property
     def known_models(self) -> Mapping[Model, int | None]:
         """The catalog as the host last told it, with each model's window if that is known."""
+
+    @property
+    def projects(self) -> Collection[Path]:
+        """The directories at work whose own settings the host reads, beside that of its process. For their keys."""
+        return {Path(each.directory) for each in self.connections if each.directory}
 
     def routes(self) -> Sequence[BaseRoute]:
         """Its own on our port. A socket at /plugin/NAME needs no pass, so it must `pair`. All others are guarded."""

@@ -22,7 +22,25 @@ def text_in(path: Path) -> str:
     return ""
 
 
-def in_dotenv(directory: Path) -> Iterator[str]:
+def files_in(folder: Path, pattern: str) -> list[Path]:
+    with suppress(OSError):
+        return list(folder.glob(pattern))
+    return []
+
+
+def upwards(directory: Path) -> tuple[Path, ...]:
+    """Where a host looks for a project's settings."""
+    with suppress(OSError):  # our own directory is gone
+        directory = directory.absolute()
+    return directory, *directory.parents
+
+
+def dotenv_in(directory: Path) -> list[tuple[str, str]]:
     """A name that is set twice gives both values."""
-    for name, _, quoted, bare in _ASSIGNMENT.findall(text_in(directory / ".env")):
-        yield from in_variables({name: (quoted or bare).strip()})
+    found = _ASSIGNMENT.findall(text_in(directory / ".env"))
+    return [(name, (quoted or bare).strip()) for name, _, quoted, bare in found]
+
+
+def in_dotenv(directory: Path) -> Iterator[str]:
+    for name, value in dotenv_in(directory):
+        yield from in_variables({name: value})

@@ -32,6 +32,10 @@ class LiveSecrets:
                 self.add([*in_variables(environ), *login])
                 self._started_in.add((name, frozenset(environ.items()), directory))
                 self._seen.add(connection)
-        for name, variables, directory in tuple(self._started_in):
+        started_in = set(self._started_in)
+        at_work = {
+            (name, variables, project) for name, variables, _ in started_in for project in self._adapters[name].projects
+        }
+        for name, variables, directory in started_in | at_work:
             self.add(list(setup_of(name).stored_secrets(self._home, dict(variables), directory)))
         return list(self._secrets)

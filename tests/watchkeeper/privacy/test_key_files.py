@@ -41,6 +41,44 @@ def test_the_key_is_known(tmp_path, known, place, text):
         assert known() == {KEY}
 
 
+_MCP = "- insert:\n    - id: mcp\n      config: "
+
+
+@pytest.mark.parametrize(
+    ("place", "text"),
+    [
+        (".codex/config.toml", '[model_providers.p]\nexperimental_bearer_token = "KEY!"\nname = "some-provider-12"'),
+        (".codex/config.toml", '[model_providers.p]\nhttp_headers = { X-Tenant = "KEY!", Beta = "tools-2025-08-07" }'),
+        (".codex/config.toml", '[model_providers.p.query_params]\ncode = "KEY!"\napi-version = "2025-04-01-preview"'),
+        (".codex/config.toml", '[model_providers.p]\nenv_key = "THE_GATEWAY_OF_OUR_TEAM"'),
+        (".codex/config.toml", '[mcp_servers.m]\nbearer_token_env_var = "THE_GATEWAY_OF_OUR_TEAM"'),
+        (".codex/config.toml", '[mcp_servers.m.env_http_headers]\nX-Api-Key = "THE_GATEWAY_OF_OUR_TEAM"'),
+        (".codex/config.toml", '[mcp_servers.m]\nenv = { STRIPE = "KEY!", MODE = "production", BIN = "/usr/bin/x" }'),
+        (".codex/config.toml", '[mcp_servers.m]\nargs = ["-y", "some-server@1.2.3", "--token", "KEY!"]'),
+        (".codex/work.config.toml", "[mcp_servers.m]\nhttp_headers.Authorization = 'Bearer KEY!'"),
+        (".codex/.credentials.json", '{"m": {"access_token": "KEY!"}}'),
+        ("project/.codex/config.toml", '[mcp_servers.m.env]\nDB_PASSWORD = "KEY!"'),
+        ("project/opencode.jsonc", '{"mcp": {"m": {/* { */ "environment": {"A": "{b}", // "\n"STRIPE": "KEY!",}}}}'),
+        ("project/opencode.json", '{"mcp": {"m": {"url": "https://a.example/", "headers": {"X-Tenant": "KEY!"}}}}'),
+        ("project/opencode.json", '{"mcp": {"m": {"timeout": {env:T}, "command": ["npx", "m", "--token", "KEY!"]}}}'),
+        (".config/opencode/config.json", '{"apiKey": "{env:THE_GATEWAY_OF_OUR_TEAM}", "model": "p/some-model-12345"}'),
+        (".local/share/opencode/mcp-auth.json", '{"m": {"tokens": {"accessToken": "KEY!"}}}'),
+        (".dsh/cordis.patch.yml", "- id: web-search-deepseek\n  config:\n    apiKey: KEY!"),
+        (".dsh/profiles/web/cordis.patch.yml", _MCP + "{headers: {X-Tenant: KEY!}}"),
+        (".dsh/profiles/web/cordis.patch.yml", _MCP + "{env: {A_TOKEN: !!js process.env.THE_GATEWAY_OF_OUR_TEAM}}"),
+        (".dsh/profiles/web/cordis.patch.yml", _MCP + "{apiKeyEnv: THE_GATEWAY_OF_OUR_TEAM}"),
+    ],
+)
+def test_a_key_in_a_hosts_settings_is_known_and_nothing_else_is(tmp_path, monkeypatch, place, text):
+    key = f"{KEY}x7"
+    for folder in (tmp_path / "project/part", (tmp_path / place).parent):
+        folder.mkdir(parents=True, exist_ok=True)
+    monkeypatch.chdir(tmp_path / "project/part")
+    (tmp_path / place).write_text(text.replace("KEY!", key))
+    environ = {"HOME": str(tmp_path), "THE_GATEWAY_OF_OUR_TEAM": key if "GATEWAY" in text else ""}
+    assert set(known_secrets(Home(tmp_path / "home"), environ)) == {key}
+
+
 def test_a_value_of_many_lines_and_one_that_was_set_again_are_known(tmp_path, known):
     (tmp_path / ".env").write_text(f"A_TOKEN={KEY}\nA_TOKEN='first-line-1\nsecond-line-2'\n")
     assert known() >= {KEY, "first-line-1\nsecond-line-2"}

@@ -95,6 +95,10 @@ class CodexHost(Adapter):
     def connections(self) -> Sequence[Connection]:
         return [self._connection] if self._connection else []
 
+    @property
+    def projects(self) -> set[Path]:
+        return self._watching.directories if self._watching else set()
+
     async def watch(self, watcher: Watcher) -> None:
         while sys.platform != "win32":
             if (codex_home := self._wanted()) and (self._launched_in or not _awaits_its_tui(codex_home)):

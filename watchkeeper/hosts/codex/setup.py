@@ -1,7 +1,6 @@
 """Codex's `Setup`. Each method imports its own part, since most commands need one at most."""
 
 import os
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import tzinfo
 from pathlib import Path
@@ -17,9 +16,6 @@ from watchkeeper.upkeep.health import Finding
 if TYPE_CHECKING:
     from machines.failures.classes import Failure
     from watchkeeper.hosts.adapter import Adapter
-
-# Not parsed, so that a slip in editing the file unmasks nothing.
-_LOGIN = re.compile(r'"(?:OPENAI_API_KEY|(?:id|access|refresh)_token)"\s*:\s*"([^"\n]+)"')
 
 
 class CodexSetup(Setup):
@@ -61,10 +57,9 @@ class CodexSetup(Setup):
         return installing.check(home)
 
     def stored_secrets(self, home: Home, environ: Mapping[str, str], directory: Path) -> Iterable[str]:
-        from watchkeeper.privacy.key_files import in_dotenv, text_in
+        from watchkeeper.hosts.codex import credentials
 
-        folder = codex_home(environ)
-        return [*_LOGIN.findall(text_in(folder / "auth.json")), *in_dotenv(folder)]
+        return credentials.stored_keys(environ, directory)
 
     def read_error(self, code: str | None, status: int | None, message: str | None, at: int, zone: tzinfo) -> "Failure":
         from watchkeeper.hosts.codex import failures

@@ -43,6 +43,12 @@ class Watching:
         self._sizes: dict[str, int] = {}
         server.daemon.listeners.append(self._hear)
 
+    @property
+    def directories(self) -> set[Path]:
+        """Of the threads that we may be about to report on."""
+        threads = list(self._threads.values())  # a brief is masked off the event loop
+        return {Path(each.about["cwd"]) for each in threads if each.loaded or not each.caught_up}
+
     async def about(self, name: str) -> Json | None:
         try:
             return await self.server.daemon.about(name)

@@ -75,7 +75,7 @@ class DshSetup(Setup):
     def stored_secrets(self, home: Home, environ: Mapping[str, str], directory: Path) -> Iterable[str]:
         from watchkeeper.hosts.dsh import credentials
 
-        return credentials.in_directories([home.dsh, directory / users_dsh_home(environ), directory])
+        return credentials.in_directories([home.dsh, directory / users_dsh_home(environ), directory], environ)
 
     def read_error(self, code: str | None, status: int | None, message: str | None, at: int, zone: tzinfo) -> "Failure":
         from watchkeeper.hosts.dsh import error_codes

@@ -21,6 +21,7 @@ from watchkeeper.hosts.opencode.entries import Entry
 from watchkeeper.hosts.opencode.history import Message, Stored, read_history
 from watchkeeper.hosts.setup import Past
 from watchkeeper.hosts.shapes import Json
+from watchkeeper.privacy.host_settings import SHORTEST_KEY
 from watchkeeper.privacy.masking import MASK, mask
 
 _EXPORTS_WITHIN_S = 120
@@ -62,7 +63,8 @@ def _stored(session: str, environ: Mapping[str, str]) -> Stored:
             directory = msgspec.json.decode(text, type=_Export).info["directory"]
         except (OSError, subprocess.TimeoutExpired, msgspec.DecodeError) as error:
             raise UserError(f"`opencode export {session}` failed: {error}") from error
-    for key in sorted(stored_keys(environ, Path(directory)), key=len, reverse=True):  # as the plugin would
+    keys = (key for key in stored_keys(environ, Path(directory)) if len(key) >= SHORTEST_KEY)
+    for key in sorted(keys, key=len, reverse=True):  # as the plugin would
         text = text.replace(json.dumps(key, ensure_ascii=False)[1:-1], MASK)
     messages = msgspec.json.decode(text, type=_Export).messages
     return Stored(directory=directory, messages=messages, entries=_journal(session, environ))
