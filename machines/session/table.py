@@ -109,6 +109,7 @@ TABLE = [
     Row(AT_REST, [THEN], [g.resting, g.ended("held"), g.may_be_waiting, no(g.set_aside)], None, [tell("loop")]),
     Row(AT_REST, [THEN], [g.resting, g.ended("held"), no(g.may_be_waiting)], None, [recovery.resume]),
     Row(AT_REST, [THEN], [g.resting, g.left_waiting, no(g.set_aside)], None, [turns.start]),
+    Row(AT_REST, [i.BackgroundChanged], [g.resting, g.ended("held")], None, [recovery.resume_after_wait]),
     Row(AT_REST, [i.TurnStarted], [g.goal_was_set_aside, no(g.resuming)], None, [recovery.resume_after_wait]),
 
     # A turn fails, and the rules say what is to be done

@@ -2,8 +2,9 @@
 
 import time
 
+from machines.events.decisions import Notified
 from machines.events.inputs import InboxSet
-from tests.codex.world import needs_approval
+from tests.codex.world import call, needs_approval
 from tests.e2e.asking import asked
 from tests.e2e.scenes import held
 from tests.lab import until
@@ -85,6 +86,15 @@ def codex_waits_out_a_plans_limit(stage):
     until(lambda: stage.model.requests()[1:], "the limit to end", 120)
     assert stage.model.requests()[1].time > reset["resets_at"]
     stage.rests(2)
+
+
+@scene("codex", brake={"repeats": 2})
+def codex_rests_from_a_loop_until_its_terminal_ends(stage):
+    build = call("exec_command", cmd="until [ -e built ]; do sleep 0.05; done", yield_time_ms=250)
+    stage.begin(build, *[bash("test -e built")] * 6, DONE)
+    stage.logs(Notified)
+    (stage.lab.work / "built").touch()
+    stage.rests(3)
 
 
 @scene(WITHOUT_HOOKS)

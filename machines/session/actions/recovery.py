@@ -66,9 +66,6 @@ def drop_retry(reason: Literal["person", "turn-started"]) -> Action:
 
 
 def resume(step: Step) -> None:
-    if isinstance(step.cause, i.BackgroundChanged):
-        resume_after_wait(step)
-        return
     judged, by_person = step.state.judged, isinstance(step.cause, i.ResumeAsked)
     spent = step.before.stop is not None and step.before.stop.reason in BUDGET_STOPS
     after: FailureClass | Literal["stop", "budget"] = judged.failure_class if judged else "budget" if spent else "stop"

@@ -303,6 +303,12 @@ def the_model_goes_in_circles_beside_a_job(w):
     w.ask(after_idle_round=True, background=True)
 
 
+@_move(COURSE, lambda w: up(w) and all_is_still(w) and w.running.jobs and w.state.chain.loop.set_aside)
+def the_job_ends_and_wakes_nobody(w):
+    w.running = Running(process=w.running.process)
+    w.tell(i.BackgroundChanged, running=w.running)
+
+
 @_move(UPSETS, lambda w: up(w) and w.stage == "request")
 def a_tool_runs_for_an_hour(w):
     the_model_answers(w, tools=("bash",))

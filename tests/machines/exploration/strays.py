@@ -59,6 +59,7 @@ _OTHERS = (
     i.QuestionExpired(at=0),
     i.HostRetrying(at=0, due=HOUR * 1000, failure=OUTAGE),
     i.SubagentAsked(at=0, model=MAIN, unlisted=True, day=Day(date="2027-01-02", usd=9)),
+    i.SubagentAsked(at=0, subagent="child", digest=1),
     i.Spent(at=0, purpose="subagent", usage=Usage(model=MAIN, input=FULL)),
     i.Charged(at=0, usage=Usage(model=MAIN, input=FULL)),
     i.RequestOpened(at=0, request=REQUEST),
