@@ -4,7 +4,7 @@ import pytest
 import trio
 
 from machines.events.decisions import ResumeRequested, StallFound, Stopped
-from machines.events.inputs import Woke
+from machines.events.inputs import TurnEnded, Woke
 from tests.actors.shift import on_shift, slow_down
 from tests.machines.story import HOUR, policy
 from tests.simulation.session import BACKUP
@@ -76,6 +76,23 @@ async def test_a_clock_that_is_set_back_an_hour_neither_stretches_a_wait_nor_cut
         await shift.finishes(session)
         failed, resumed = shift.requests[session]
         assert 4 <= resumed - failed < 5
+
+
+async def test_a_clock_that_is_set_back_while_the_host_is_away_moves_a_deadline_once(autojump_clock, tmp_path):
+    async with on_shift(tmp_path, policy(fallback_models=(BACKUP,))) as shift:
+        session = shift.begin(slow_down(3000), Reply(delay_s=30, text="Done"))
+        await shift.until(lambda: len(shift.requests[session]) == 2)
+        left_ms = shift.supervisor.state(session).chain.fallback.return_at - shift.agenda.now()
+        shift.latency = lambda: 120  # for the next connection's first word
+        shift.socket.cut(lossy=True)
+        await trio.sleep(60)
+        shift.latency = lambda: 0.002
+        shift.agenda.jump(-600)
+        await shift.finishes(session)
+        assert [each.late for each in shift.logged(TurnEnded, session)] == [True]
+        passed_ms = (shift.agenda.elapsed - shift.requests[session][1]) * 1000
+        due = shift.supervisor.state(session).chain.fallback.return_at
+        assert due - shift.agenda.now() == pytest.approx(left_ms - passed_ms, abs=100)
 
 
 async def test_a_clock_that_is_set_back_does_not_delay_the_alert_about_a_host(autojump_clock, tmp_path):
