@@ -4,8 +4,8 @@ from math import ceil
 
 from msgspec.structs import replace
 
-from machines import pending
 from machines.chain import NO_WAIT, StatedWait
+from machines.effects import SelectModel
 from machines.events import inputs as i
 from machines.failures.classes import Failure
 from machines.folding import Folds, in_chain, in_meter
@@ -31,11 +31,11 @@ def _spoke(state: State, models: set[Model], at: int, failure: Failure | None = 
 
 @FOLDS.on(i.StepFinished, i.TurnFailed)
 def _step_answered(state: State, word: i.StepFinished | i.TurnFailed) -> State:
-    """If another model was selected during the step, or is being selected, either may have had the request."""
+    """If another model was selected during the step, or others are being selected, any may have had the request."""
     meter, failure = state.meter, word.failure if isinstance(word, i.TurnFailed) else None
     if not (state.chain.waits or failure) or (failure and failure.code == "INTERRUPTED"):
         return state
-    others = (meter.step_began_on, selection.model if (selection := pending.selection(state)) else None)
+    others = (meter.step_began_on, *(each.model for each in state.pending if isinstance(each, SelectModel)))
     return _spoke(state, {meter.model or "", *filter(None, others)}, word.at, failure)
 
 

@@ -28,6 +28,16 @@ def test_a_wait_binds_the_model_that_was_left_while_its_request_ran():
     assert (plan.switch_to, plan.delay.total_s) == (None, 90)
 
 
+def test_a_wait_binds_a_fallback_whose_selection_and_return_are_both_on_their_way():
+    story = running(EAGER)
+    story.fail(503)
+    story.wake()
+    story.now = story.state.chain.fallback.return_at
+    story.tell(i.Woke)
+    story.prompt().fail(429, retry_after_s=90)
+    assert story.state.chain.waits[BACKUP].left_ms(story.now) == 90_000
+
+
 def test_a_wait_that_a_briefs_call_heard_binds_the_successor():
     story = running(EAGER, used=1000)
     story.answer()
