@@ -16,7 +16,8 @@ class Effect(Value, tag_field="type", tag=True, kw_only=True):
 class SetInbox(Effect, kw_only=True):
     """Make these, and no other message of ours, wait for the session's next step, in this order. Outcome: `InboxSet`.
 
-    One that a step has claimed, or that is in the history, is left as it is and reported.
+    One that a step has claimed, or that is in the history, is left as it is and reported. One that the person has
+    deleted since `cursor` is left out.
     """
 
     messages: tuple[Message, ...] = ()

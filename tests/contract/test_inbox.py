@@ -156,6 +156,20 @@ async def test_a_persons_deletion_is_reported_and_ours_is_not(world):
     assert [removed.message for removed in world.seen.of(session, MessageRemoved)] == [deleted.id]
 
 
+@pytest.mark.needs("withdrawal", "stored_inbox")
+async def test_a_deleted_message_is_put_back_only_by_a_supervisor_that_knew_of_its_deletion(world):
+    session, release = await busy(world)
+    deleted, kept = message("DELETED!"), message("KEPT!")
+    await set_inbox(world, session, deleted)
+    unaware = await declared(world, session, deleted, kept)
+    await world.delete(session, deleted.id)
+    await world.seen.next(session, MessageRemoved)
+    assert (await world.host.perform(session, unaware)).waiting == (kept.id,)
+    assert (await set_inbox(world, session, kept, deleted)).waiting == (kept.id, deleted.id)
+    release.set()
+    await world.seen.ended(session)
+
+
 @pytest.mark.needs("gate")
 async def test_a_claimed_message_is_left_as_it_is_and_reported_whether_declared_or_not(world):
     session, note, outcomes = await finished(world), message("NOTE!"), []

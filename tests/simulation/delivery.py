@@ -107,9 +107,10 @@ class Delivery:
             self.retired[old.id] = session
             self._move_goal(old, agent)
         inbox.rescue(agent)
-        claimed = inbox.trace(agent).claimed
+        before, unseen = inbox.trace(agent), first_unseen(agent.events, cursor) if cursor else 0
+        gone = {*before.claimed, *(each for each, seq in before.deleted.items() if seq >= unseen)}
         taken = (place for place, each in enumerate(agent.inbox[STEP]) if old and each["source"].get("movedFrom"))
-        due = [message for message in composed if message["id"] not in claimed]
+        due = [message for message in composed if message["id"] not in gone]
         inbox.arrange(agent, due, next(taken, len(agent.inbox[STEP])))
         spare = [(source, self._copy_from(source, agent)) for source in earlier if source.id in self.retired]
         if wake and not agent.turn_open and agent.waiting and not agent.archived:

@@ -11,6 +11,7 @@ class Trace(NamedTuple):
     arrived: set
     read: set
     claimed: list  # by a step
+    deleted: dict  # the seq at which a person last removed each
     stranded: list  # (message, target) for those that a death of DSH dropped
 
 
@@ -33,18 +34,19 @@ def emptied_at_shutdown(session, event):
 
 
 def trace(session):
-    lists, arrived, read, claimed, stranded = {STEP: [], TURN: []}, set(), set(), {}, {}
+    lists, arrived, read, claimed, deleted, stranded = {STEP: [], TURN: []}, set(), set(), {}, {}, {}
     for event in session.events:
         kind, data = event["type"], event["data"]
         if kind == SPLICED:
             span = slice(data["start"], data["start"] + data["removedCount"])
             removed, lists[data["target"]][span] = lists[data["target"]][span], data["inserted"]
-            bound = claimed if "outcome" not in data else stranded if emptied_at_shutdown(session, event) else {}
-            bound.update({m["id"]: (m, data["target"]) for m in removed if not m["source"].get("withdrawn")})
+            bound = claimed if "outcome" not in data else stranded if emptied_at_shutdown(session, event) else deleted
+            where = {m["id"]: (m, data["target"]) for m in removed if not m["source"].get("withdrawn")}
+            bound.update(dict.fromkeys(where, event["seq"]) if bound is deleted else where)
             for message in data["inserted"]:
                 arrived.add(message["id"])
-                claimed.pop(message["id"], None)
-                stranded.pop(message["id"], None)
+                for left in (claimed, stranded, deleted):
+                    left.pop(message["id"], None)
         elif kind == "user/message":
             read.add(data["id"])
             claimed.pop(data["id"], None)
@@ -54,7 +56,7 @@ def trace(session):
             if died(event):
                 stranded = {key: (message, STEP) for key, (message, _) in claimed.items()} | stranded
             claimed.clear()
-    return Trace(arrived, read, list(claimed), list(stranded.values()))
+    return Trace(arrived, read, list(claimed), deleted, list(stranded.values()))
 
 
 def put_back(session, messages, target=STEP):

@@ -88,6 +88,16 @@ def a_notes_status_is_true(morning):
             yield f"{note.id} is {note.status}, but waits in an inbox"
 
 
+def a_deleted_note_is_not_read(morning):
+    """Unless a crash of DSH took the deletion from its log."""
+    for act in morning.night.acts:
+        if act.kind == "delete" and act.detail in morning.notes() and act.detail in morning.read_ids:
+            later = (event for event in morning.events(act.session) if event["tick"] > act.tick)
+            deletion = next(event for event in later if event["data"].get("outcome") == "canceled")
+            if deletion in morning.sessions[act.session].events:
+                yield f"{act.detail} was read after the person deleted it in {act.session}"
+
+
 def one_successor_per_handoff(morning):
     briefs = Counter(name for name, message in morning.read if message.get("purpose") == "brief")
     heirs = Counter(record.event.successor for record in morning.logged(d.HandedOff))
@@ -251,9 +261,12 @@ def stated_waits(morning):
 
 
 def _was_asked_for(morning, woken, since):
-    """By a command after that, or with a message that this turn is to answer."""
-    commands = (each for each in morning.entries if each.session == woken.session and since < each.tick < woken.tick)
-    return any(start.by_person for each in commands for start in each.decided(d.ResumeRequested | d.StartRequested))
+    """By a command after that, or with a turn of their own that we held before its first step."""
+    entries = [each for each in morning.entries if each.session == woken.session and since < each.tick < woken.tick]
+    began = [each.cause for each in entries if isinstance(each.cause, i.TurnStarted)]
+    if began and began[-1].by_person and _did_nothing(_last_turn(morning.events(woken.session, woken.tick))):
+        return True
+    return any(start.by_person for each in entries for start in each.decided(d.ResumeRequested | d.StartRequested))
 
 
 def a_providers_wait_is_kept(morning):
@@ -378,6 +391,7 @@ PROMISES = (
     no_bug_was_met,
     nothing_acknowledged_is_lost,
     a_notes_status_is_true,
+    a_deleted_note_is_not_read,
     one_successor_per_handoff,
     a_brief_has_all_the_persons_words,
     each_message_takes_effect_once,

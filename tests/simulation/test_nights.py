@@ -104,6 +104,10 @@ def take_a_stop_for_a_failure(patch):
     mishear(patch, lambda seen: as_failure(seen) if getattr(seen, "outcome", "") == "cancelled" else seen)
 
 
+def overhear_no_deletion(patch):
+    mishear(patch, lambda seen: replace(seen, message="wk-other") if isinstance(seen, i.MessageRemoved) else seen)
+
+
 def take_a_finish_for_a_failure(patch):
     def change(seen):
         return as_failure(seen) if getattr(seen, "outcome", "") == "completed" and seen.turn == 1 else seen
@@ -200,6 +204,7 @@ PLANTED = [
     (divide_by_zero, "no_bug_was_met"),
     (acknowledge_before_writing, "nothing_acknowledged_is_lost"),
     (leave_missed_notes_in_the_inbox, "a_notes_status_is_true"),
+    (overhear_no_deletion, "a_deleted_note_is_not_read"),
     (take_a_new_successor_for_used, "one_successor_per_handoff"),
     (brief_without_the_last_message, "a_brief_has_all_the_persons_words"),
     (send_without_looking_at_the_history, "each_message_takes_effect_once"),

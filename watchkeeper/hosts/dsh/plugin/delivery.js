@@ -3,7 +3,7 @@ import { createReadStream, existsSync } from 'node:fs'
 import { readFile } from 'node:fs/promises'
 import { join } from 'node:path'
 import { arrange, isFromPerson, isOurs, rescue, startTurn, takeOut, trace, waiting } from './inbox.js'
-import { failure, load, requireProject, selection } from './runtime.js'
+import { failure, firstUnseen, load, requireProject, selection } from './runtime.js'
 import { isArchived } from './stops.js'
 
 // These tell a model about its own session, and would mislead another.
@@ -103,7 +103,9 @@ export const setInbox = (dsh, home, retired, stops) => async (args) => {
   }
   rescue(agent)
   const before = trace(agent.session)
-  const due = composed.filter(({ id }) => !before.read.has(id) && !before.claimed.has(id))
+  const unseen = cursor ? firstUnseen(agent.session.snapshotEvents(), cursor) : 0
+  const isGone = (id) => before.read.has(id) || before.claimed.has(id) || before.deleted.get(id) >= unseen
+  const due = composed.filter(({ id }) => !isGone(id))
   const taken = old ? agent.inbox.nextStep.findIndex(({ source }) => source.movedFrom) : -1
   arrange(agent, due, taken < 0 ? agent.inbox.nextStep.length : taken)
   const spare = earlier.filter(({ id }) => retired.has(id)).map((source) => [source, copyFrom(source, agent)])

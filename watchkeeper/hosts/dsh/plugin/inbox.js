@@ -23,24 +23,26 @@ export function emptiedAtShutdown(events, { seq, data }, cold) {
 
 /**
  * Replays a loaded session's log. `claimed` are on their way from the inbox to the history. `stranded` left the inbox
- * for nowhere because DSH died or quit, and the model has not answered since.
+ * for nowhere because DSH died or quit, and the model has not answered since. `deleted` has the seq at which a person
+ * last removed each.
  */
 export function trace(session) {
   const events = session.snapshotEvents()
   const lists = { 'next-step': [], 'next-turn': [] }
-  const [arrived, read, claimed] = [new Set(), new Set(), new Map()]
+  const [arrived, read, claimed, deleted] = [new Set(), new Set(), new Map(), new Map()]
   let stranded = new Map()
   for (const event of events) {
     const { type, data } = event
     if (type === 'agent/inbox/spliced') {
       const removed = lists[data.target].splice(data.start, data.removedCount ?? 0, ...data.inserted)
       const bound = !data.outcome ? claimed : emptiedAtShutdown(events, event, false) ? stranded : undefined
-      for (const message of removed)
-        if (!message.source.withdrawn) bound?.set(message.id, { message, target: data.target })
+      for (const message of removed.filter(({ source }) => !source.withdrawn)) {
+        if (bound) bound.set(message.id, { message, target: data.target })
+        else deleted.set(message.id, event.seq)
+      }
       for (const { id } of data.inserted) {
         arrived.add(id)
-        claimed.delete(id)
-        stranded.delete(id)
+        for (const left of [claimed, stranded, deleted]) left.delete(id)
       }
     } else if (type === 'user/message') {
       read.add(data.id)
@@ -54,7 +56,7 @@ export function trace(session) {
       claimed.clear()
     }
   }
-  return { arrived, read, claimed, stranded: [...stranded.values()] }
+  return { arrived, read, claimed, deleted, stranded: [...stranded.values()] }
 }
 
 /** Returns messages to the front of the inbox. A goal writes its round's prompt anew, so that one is dropped. */

@@ -145,7 +145,9 @@ export async function setInbox(session, effect) {
   }
   let history = await session.messages()
   const { claimed, read } = whereabouts(session, history)
-  const refused = await arrange(session, history, declared.filter(({ id }) => ![...claimed, ...read].includes(id)))
+  const deleted = session.journal.all('removed').filter(({ seq }) => seq > effect.cursor)
+  const gone = [...claimed, ...read, ...deleted.map(({ id }) => id)]
+  const refused = await arrange(session, history, declared.filter(({ id }) => !gone.includes(id)))
   for (const source of sources.map((id) => instance.session(id)))
     if (source.successor) await source.inOrder(() => moveFrom(source, session))
 
