@@ -38,6 +38,12 @@ def _step_asked(state: State, asked: i.StepAsked) -> State:
     return _excuse_checked(replace(state, meter=meter))
 
 
+@FOLDS.on(i.Rejoined)
+def _rejoined(state: State, now: i.Rejoined) -> State:
+    """So that a chain that leaves its model before the gate has named it knows which to go back to."""
+    return in_meter(state, model=state.meter.model or now.model)
+
+
 @FOLDS.on(i.StepFinished)
 def _step_finished(state: State, step: i.StepFinished) -> State:
     meter, prompt = state.meter, step.prompt_tokens

@@ -60,6 +60,7 @@ class Rejoined(Observation, tag="session.rejoined", kw_only=True):
     ending: Ending | None = None  # of the latest turn, if it is over
     person_waits: bool = False  # a message that they queued behind the latest turn is still in the inbox
     running: Running = Running()
+    model: Model | None = None  # a host names it at least if a step may fail that the gate was not asked about
     successor: str | None = None  # by the host's own record, which a restored log may lack
     host: str = ""  # its name, and what it can do. The supervisor adds these, but a host may deny one session some.
     abilities: Abilities = Abilities()

@@ -9,6 +9,7 @@ from machines.effects import Notice
 from machines.events.inputs import (
     MessageRemoved,
     PersonSpoke,
+    Rejoined,
     SessionSeen,
     TurnFailed,
     WaitEnded,
@@ -64,6 +65,18 @@ async def test_first_contact_tells_only_how_an_old_turn_ended(world, ending):
     assert world.seen.kinds(session) == ["SessionSeen", "Rejoined"]
     rejoined = world.seen.log[session][1]
     assert (rejoined.turn, rejoined.turn_open, rejoined.ending) == (1, False, ending)
+
+
+async def test_first_contact_in_mid_turn_names_the_model(world):
+    await world.leave()
+    release = threading.Event()
+    session = await start(world, Reply("done", hold=release))
+    await until(lambda: world.model.requests(session=session))
+    await world.join()
+    rejoined = await world.seen.next(session, Rejoined)
+    assert (rejoined.turn_open, rejoined.model) == (True, world.main_model)
+    release.set()
+    await world.seen.ended(session)
 
 
 @pytest.mark.parametrize("set_back_ms", [0, 3_600_000])

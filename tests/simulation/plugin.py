@@ -188,6 +188,7 @@ class Plugin(Operations):
             "predecessor": next((old for old, successor in self.retired.items() if successor == session), None),
             "successor": self.retired.get(session),
             "running": self._left_running(found),
+            "model": found.model if found.turn_open else None,
             "calls": [call for call in self._calls.get(session, ()) if not cursor or call["number"] > cursor["call"]],
             "requests": [found.waiting_on_person["asked"]] if found.waiting_on_person else [],
             "unwatched": session in self._unwatched and session not in self._first_pushed,

@@ -252,6 +252,16 @@ def test_the_original_model_comes_back_after_its_rest():
     assert (story.owed.model, story.owed.expected) == (MAIN, BACKUP)
 
 
+def test_it_comes_back_too_if_the_session_was_joined_in_the_step_that_failed():
+    story = Story(policy(fallback_models=(BACKUP,), switch_after=1))
+    story.tell(i.Rejoined, turn=1, turn_open=True, model=MAIN)
+    fail_times(story, 1)
+    story.answer()
+    story.end()
+    story.wake()
+    assert (story.owed.model, story.owed.expected) == (MAIN, BACKUP)
+
+
 def test_a_model_that_the_person_chose_is_left_alone():
     story = running(policy(fallback_models=(BACKUP,), switch_after=1))
     fail_times(story, 1)

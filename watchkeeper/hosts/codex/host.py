@@ -32,6 +32,7 @@ from watchkeeper.hosts.codex import (
     journal,
     readiness,
     record,
+    settings,
     side_call,
 )
 from watchkeeper.hosts.codex.catalog import Catalog, Listing, listings_of
@@ -189,7 +190,7 @@ class CodexHost(Adapter):
     async def facts(self, session: str) -> SessionFacts | None:
         if (about := await self._watched().about(session)) is None:
             return None
-        model = f"{about['modelProvider']}/{about['model']}" if about["model"] else None
+        model = settings.model_of(about)
         sees_images = "image" in (self._catalog.listing(model) if model else Listing("")).input_modalities
         subagent = about["parentThreadId"] is not None
         return SessionFacts(subagent=subagent, model=model, sees_images=sees_images, image_limits=_IMAGES)

@@ -27,6 +27,11 @@ def model_in(settings: Settings) -> Model:
     return f"{settings['model_provider_id']}/{settings['model']}" if "model" in settings else ""
 
 
+def model_of(about: Mapping[str, Any]) -> Model | None:
+    """By the daemon's account of a thread, which has it before the record does."""
+    return f"{about['modelProvider']}/{about['model']}" if about["model"] else None
+
+
 def mode_of(settings: Settings) -> str:
     """Any profile that Codex does not manage leaves the agent unconfined by Codex."""
     profile = settings["permission_profile"]

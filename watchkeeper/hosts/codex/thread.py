@@ -214,6 +214,7 @@ class Thread:
             requests=tuple(request.id for request in self.waits.requests),
             ending=state.ending,
             running=state.running,
+            model=settings.model_of(self.about),
             successor=state.successor,
             abilities=Abilities(gate=self.gated, withdrawal=self.gated),
         )

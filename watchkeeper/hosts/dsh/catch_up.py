@@ -35,6 +35,7 @@ class Past(Wire, frozen=True):
     predecessor: str | None = None
     unwatched: bool = False  # its last turn is news, whatever the clock said
     successor: str | None = None
+    model: str | None = None  # of a turn that runs
     running: Json = {}  # noqa: RUF012
     calls: tuple[Call, ...] = ()
     requests: tuple[Asked, ...] = ()
@@ -86,6 +87,7 @@ def _rejoined(translator: Translator, past: Past, now: int) -> Rejoined:
         waiting_on=translator.waiting_on,
         requests=tuple(id_for(each.key) for each in past.requests),
         ending=translator.ending,
+        model=past.model,
         successor=past.successor,
         running=left_running(past.running),
     )

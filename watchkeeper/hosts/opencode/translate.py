@@ -72,7 +72,13 @@ class Translator:
         return with_cursor(found, str(entry.seq))
 
     def catch_up(
-        self, entries: Sequence[Entry], title: str, cursor: str | None, since: int | None, now: int
+        self,
+        entries: Sequence[Entry],
+        title: str,
+        cursor: str | None,
+        since: int | None,
+        now: int,
+        model: str | None = None,
     ) -> list[i.Observation]:
         """What the watcher has missed, up to `Rejoined`. `since` is its `watched_until`."""
         missed: list[i.Observation] = []
@@ -96,6 +102,7 @@ class Translator:
             requests=tuple(map(id_for, self._open)),
             ending=self._ending,
             running=self._running,
+            model=model,
             successor=self.successor,
             abilities=self._abilities,
         )

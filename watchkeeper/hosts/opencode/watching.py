@@ -35,6 +35,7 @@ class _Written(Wire, frozen=True):
 class _Journal(Wire, frozen=True):
     entries: list[Entry]
     title: str
+    model: str | None = None  # of a turn that runs
 
 
 class _Route(NamedTuple):
@@ -197,7 +198,7 @@ class Watching:
         journal = await instance.link.call("read", _Journal, session=session, cut=cut)
         translator = Translator(place.directory, str(instance.pid), local_zone(), lasts=not instance.one_off)
         entries = journal.entries[: before - 1] if before else journal.entries
-        missed = translator.catch_up(entries, journal.title, cursor, instance.since, now_ms())
+        missed = translator.catch_up(entries, journal.title, cursor, instance.since, now_ms(), journal.model)
         if cursor is None and translator.predecessor and not instance.caught_up:
             # A restored log learns a chain from its first session on.
             await self.settle(instance, translator.predecessor, first_contact=True)

@@ -8,7 +8,7 @@ import { createHash } from 'node:crypto'
 import { running } from './background.js'
 import { emptiedAtShutdown, isOurs } from './inbox.js'
 import { markOf } from './notices.js'
-import { died, firstUnseen, isQuit, isSubagent, lastTurn, ownEvents, peek, usedTokens } from './runtime.js'
+import { died, firstUnseen, isQuit, isSubagent, lastTurn, modelName, ownEvents, peek, selection, usedTokens } from './runtime.js'
 import { writtenSince } from './stored.js'
 
 const KEPT_LINES = 50
@@ -223,6 +223,8 @@ export class Feed {
     const unwatched = this.unwatched.has(id) && !this.#lanes.has(id)
     const now = { tip: { seq, time }, running: this.#running(id), calls: this.spending.after(id, cursor?.call ?? 0) }
     const requests = await this.requests.of(id, found.events)
-    return { directory: found.header.cwd, events, unseen, predecessor, successor, unwatched, requests, ...now }
+    const agent = this.dsh.agents.get(id)
+    const model = agent?.status === 'running' ? modelName(selection(this.dsh, agent)) : undefined
+    return { directory: found.header.cwd, events, unseen, predecessor, successor, unwatched, requests, model, ...now }
   }
 }

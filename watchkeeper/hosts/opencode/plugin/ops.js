@@ -22,7 +22,8 @@ const IN_ORDER = {
     await session.load()
     if (turn && journal.last('start').turn === turn) await closeCutTurn(session)
     journal.markHeard()
-    return { entries: await withTexts(session, journal.entries), title: session.info.title }
+    const model = session.turn ? await session.model(await session.messages()) : undefined
+    return { entries: await withTexts(session, journal.entries), title: session.info.title, model }
   },
 
   async notice(session, { id, about, text, successor }) {
