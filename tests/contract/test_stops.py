@@ -13,6 +13,7 @@ from tests.contract.scenes import (
     declared,
     finished,
     heard,
+    held,
     message,
     new_id,
     set_inbox,
@@ -98,6 +99,15 @@ async def test_archiving_is_a_stop_when_we_come_to_wake_and_then_an_error(world)
     await refused(world, session, await declared(world, session, resume, wake=True))
     with pytest.raises(HostError, match="archived"):
         await set_inbox(world, session, resume, wake=True)
+
+
+@pytest.mark.needs("gate", "stored_inbox")
+async def test_archiving_is_a_stop_too_when_only_the_persons_own_message_waits(world):
+    session = await held(world)
+    await world.archive(session)
+    with pytest.raises(HostUnavailable):
+        await set_inbox(world, session, wake=True)
+    assert len(world.seen.of(session, PersonStopped)) == len(world.model.requests(session=session)) == 1
 
 
 async def test_archiving_is_a_stop_when_we_come_to_make_a_successor(world):
