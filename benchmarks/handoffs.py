@@ -32,9 +32,10 @@ def _handoff_seconds(product, session, *, by_hand):
     product.model.reset()
     product.model.script(Reply(summary().text, delay_s=_MODEL_S), summary=True)
     path, body = f"/api/sessions/{session}", {}
-    if by_hand:  # as `handoff --edit` does
+    if by_hand:  # as `handoff --edit` does, with one line added and every hundredth deleted
         shown = product.api("POST", f"{path}/handoff/preview").json()
-        body = {"brief": f"Keep the old names.\n{shown['brief']}", "as_of": shown["as_of"]}
+        lines = [line for number, line in enumerate(shown["brief"].split("\n"), 1) if number % 100]
+        body = {"brief": "\n".join(["Keep the old names.", *lines]), "as_of": shown["as_of"]}
     began = time.perf_counter()
     product.api("POST", f"{path}/handoff", json=body).raise_for_status()
     successor = product.api("GET", f"{path}/handoff/wait").json()["successor"]

@@ -1,7 +1,6 @@
 """From a chain's histories to the text of a brief. It reads the workspace, blocks, and writes nothing."""
 
 from collections.abc import Callable, Sequence
-from functools import lru_cache
 from hashlib import sha256
 from pathlib import Path
 
@@ -17,10 +16,11 @@ from watchkeeper.briefs.assembly.transcript import transcript
 from watchkeeper.briefs.changes import Workspace
 from watchkeeper.briefs.edits import deleted_from, without
 from watchkeeper.briefs.history import History, PersonSaid, ToolRan
+from watchkeeper.briefs.masker import Masker
 from watchkeeper.briefs.saved import Saved
 from watchkeeper.briefs.workspace import is_here, read_workspace
 from watchkeeper.home import Home
-from watchkeeper.privacy.masking import Known, mask, replace_secrets
+from watchkeeper.privacy.masking import Known, replace_secrets
 from watchkeeper.privacy.texts import rewritten
 
 _UNWRITTEN = "(a file that a handoff writes)"
@@ -43,15 +43,15 @@ class Draft:
         known: Sequence[Known],
         transcripts: Path | None,
         shown: str = "",
+        earlier: Masker | None = None,
     ) -> None:
         """With no directory of `transcripts`, the brief says that it would name a file.
 
-        `shown` is the brief that the person made the order's edited one from.
+        `shown` is the brief that the person made the order's edited one from, and `earlier` another draft's `masker`.
         """
         self.secrets: dict[str, str] = {}
         histories = [self._withheld(history, known) for history in histories]
-        known = (*known, Known(self.secrets.values()))
-        masked = lru_cache(maxsize=None)(lambda text: mask(text, *known))  # agents repeat themselves
+        self.masker = Masker((*known, Known(self.secrets.values())), earlier)
         self._saved = transcripts and Saved(
             transcripts,
             order.sessions[0],
@@ -60,12 +60,11 @@ class Draft:
             reopened=state.successor is not None,
         )
         directions = dict(zip(state.chain.earlier, state.chain.directions, strict=False))
-        self._chronicle = rewritten(chronicle_of(histories, directions), masked)
+        self._chronicle = rewritten(chronicle_of(histories, directions), self.masker)
         told = self._without_earlier_deletions(order.sessions)
-        self._deleted = deleted_from(told, order.edited_as_of or 0, shown, order.edited_brief) if shown else set()
-        self._told = without(told, order.edited_as_of or 0, self._deleted)
-        self._workspace = rewritten(workspace, masked)
-        self._mask, self._order, self._budget = masked, order, budget
+        self._told, self._deleted = deleted_from(told, order.edited_as_of or 0, shown, order.edited_brief)
+        self._workspace = rewritten(workspace, self.masker)
+        self._order, self._budget = order, budget
         self.entries = len(self._chronicle.entries)
         self._places: tuple[str, str] | None = None
         self.place()
@@ -85,7 +84,7 @@ class Draft:
 
     def text(self, summary: str | None = None) -> str:
         """An empty summary is one that the model failed to write. With None the brief does not mention one."""
-        middle = "" if summary is None else section(self._mask(summary), self._budget.summary_chars)
+        middle = "" if summary is None else section(self.masker(summary), self._budget.summary_chars)
         return self._before + middle + self._after
 
     def transcript(self, reveal: Callable[[str], str]) -> str:

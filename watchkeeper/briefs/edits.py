@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator
-from functools import partial
 from hashlib import sha256
 from itertools import groupby
 
@@ -16,6 +15,7 @@ from watchkeeper.privacy.masking import PLACEHOLDER
 from watchkeeper.privacy.texts import rewritten
 
 _DELETED = "[deleted by the user]"
+_PLACEHOLDERS = re.compile(PLACEHOLDER)
 _LEAD_WORDS = 6  # the most that a brief puts before a line, as in "|| (same result as later) $"
 _END = 48  # bytes; a brief that cuts a line leaves at least this much of one end
 _SAID, _QUOTED = "said", "quoted"  # deleting a tool's "yes" leaves the person's
@@ -27,39 +27,48 @@ def written_into(shown: str, edited: str) -> str:
     return "\n".join(line for line in edited.splitlines() if _plain(line) not in ours and not line.startswith("|"))
 
 
-def deleted_from(chronicle: Chronicle, end: int, shown: str, edited: str) -> set[str]:
-    """The digests of the history's lines that the person deleted or changed, since a later brief words them anew."""
-    kept = {_plain(line) for line in chronicle.relative(edited).splitlines()}
-    gone = {_plain(line) for line in chronicle.relative(shown).splitlines()} - kept
+def deleted_from(chronicle: Chronicle, end: int, shown: str, edited: str) -> tuple[Chronicle, set[str]]:
+    """Without the lines that the person deleted or changed, and their digests, since a later brief words them anew."""
+    kept = set(map(_plain, chronicle.relative(edited).splitlines()))
+    gone = set(map(_plain, chronicle.relative(shown).splitlines())) - kept
     found: set[str] = set()
-    marks = {
-        voice: (set(map(_bare, forms(kept))), {end for form in forms(gone) for end in _ends(_bare(form))})
-        for voice, forms in ((_SAID, _as_said), (_QUOTED, _as_quoted))
-    }
+    ends = {voice: {end for form in forms(gone) for end in _ends(form)} for voice, forms in _FORMS.items()}
+    left = {voice: set(forms(kept)) for voice, forms in _FORMS.items() if ends[voice]}
 
-    def find(voice: str, line: str) -> bool:
-        (left, ends), bare = marks[voice], _bare(_plain(chronicle.relative(line)))
-        if bare and bare not in left and not ends.isdisjoint(_ends(bare)):
-            found.add(_digest(voice, line))
-        return False
+    def find(voice: str, lines: list[str]) -> set[str]:
+        deleted = {
+            line
+            for line in (set(lines) if ends[voice] else ())
+            if (bare := _bare(_plain(chronicle.relative(line))))
+            and not ends[voice].isdisjoint(_ends(bare))
+            and bare not in left[voice]
+        }
+        found.update(_digest(voice, line) for line in deleted)
+        return deleted
 
-    _without(chronicle, end, find)
-    return found
+    return _without(chronicle, end, find) if gone else chronicle, found
 
 
-def without(chronicle: Chronicle, end: int, deleted: Collection[str]) -> Chronicle:
+def without(chronicle: Chronicle, end: int, digests: Collection[str]) -> Chronicle:
+    def find(voice: str, lines: list[str]) -> set[str]:
+        return {line for line in set(lines) if _digest(voice, line) in digests}
+
+    return _without(chronicle, end, find) if digests else chronicle
+
+
+def _without(chronicle: Chronicle, end: int, deleted_among: Callable[[str, list[str]], set[str]]) -> Chronicle:
     """What is said or done again from entry `end` on is news, and stays."""
-    return _without(chronicle, end, lambda voice, line: _digest(voice, line) in deleted) if deleted else chronicle
 
-
-def _without(chronicle: Chronicle, end: int, is_deleted: Callable[[str, str], bool]) -> Chronicle:
     def cleared(text: str, voice: str = _QUOTED) -> str:
-        runs = groupby(text.split("\n"), partial(is_deleted, voice))
-        return "\n".join(_DELETED if deleted else "\n".join(lines) for deleted, lines in runs)
+        lines = text.split("\n")
+        if not (deleted := deleted_among(voice, lines)):
+            return text
+        runs = groupby(lines, deleted.__contains__)
+        return "\n".join(_DELETED if is_deleted else "\n".join(run) for is_deleted, run in runs)
 
     def entry(old: AnyEntry) -> AnyEntry:
         if isinstance(old, PersonSaid):
-            files = tuple(name for name in old.attachments if not is_deleted(_SAID, name))
+            files = tuple(name for name in old.attachments if not deleted_among(_SAID, [name]))
             old = replace(old, text=cleared(old.text, _SAID), attachments=files)
         return rewritten(old, cleared)
 
@@ -71,13 +80,13 @@ def _without(chronicle: Chronicle, end: int, is_deleted: Callable[[str, str], bo
         questions=tuple(map(cleared, chronicle.questions)),
         todos=rewritten(chronicle.todos, cleared),
         carryovers=tuple(
-            each for each in chronicle.carryovers if not is_deleted(_QUOTED, f"{each.name} {each.detail}")
+            each for each in chronicle.carryovers if not deleted_among(_QUOTED, [f"{each.name} {each.detail}"])
         ),
     )
 
 
 def _as_said(lines: Iterable[str]) -> Iterator[str]:
-    return (line.removeprefix("Attached: ") for line in lines)
+    return (_bare(line.removeprefix("Attached: ")) for line in lines)
 
 
 def _as_quoted(lines: Iterable[str]) -> Iterator[str]:
@@ -85,11 +94,16 @@ def _as_quoted(lines: Iterable[str]) -> Iterator[str]:
     for line in lines:
         if line.startswith("|"):
             for text in {line, *line.split("\\n")}:
-                yield from (text.split(" ", count)[-1] for count in range(_LEAD_WORDS + 1))
+                yield from (_bare(text.split(" ", count)[-1]) for count in range(_LEAD_WORDS + 1))
+
+
+_FORMS = {_SAID: _as_said, _QUOTED: _as_quoted}
 
 
 def _plain(line: str) -> str:
-    return " ".join(re.sub(PLACEHOLDER, "", COLOURS.sub("", line)).split())
+    if "[" in line:  # most lines of a long history are spared both searches
+        line = _PLACEHOLDERS.sub("", COLOURS.sub("", line))
+    return " ".join(line.split())
 
 
 def _bare(line: str) -> str:

@@ -26,6 +26,7 @@ from watchkeeper.briefs.assembly.summary import REPLY_TOKENS, flaw_in, instructi
 from watchkeeper.briefs.draft import Draft, preview_order, workspace_of
 from watchkeeper.briefs.edits import written_into
 from watchkeeper.briefs.history import History, PersonSaid, Takeover
+from watchkeeper.briefs.masker import Masker
 from watchkeeper.briefs.source import UNFINISHED, ModelCallFailed, Source
 from watchkeeper.home import Home
 from watchkeeper.privacy.secrets import SecretStore
@@ -53,6 +54,7 @@ class Writer:
         self._store = store
         self._now = now
         self._previews: deque[tuple[str, int, str]] = deque(maxlen=_PREVIEWS_KEPT)  # session, entries, text
+        self._masker: Masker | None = None  # of the latest draft
 
     async def write(self, state: State, effect: WriteBrief) -> BriefWritten | BriefFailed:
         is_edited = effect.edited_as_of is not None
@@ -101,9 +103,18 @@ class Writer:
             workspace, known = workspace_of(histories, Home(transcripts.parent)), self._store.of(state.root).known
             drafts.append(
                 Draft(
-                    state, order, histories, workspace, budget=budget, known=known, transcripts=transcripts, shown=shown
+                    state,
+                    order,
+                    histories,
+                    workspace,
+                    budget=budget,
+                    known=known,
+                    transcripts=transcripts,
+                    shown=shown,
+                    earlier=self._masker,
                 )
             )
+            self._masker = drafts[0].masker
 
         summary: str | Failure | HostError | HostUnavailable
         async with anyio.create_task_group() as tasks:

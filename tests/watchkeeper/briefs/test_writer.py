@@ -263,3 +263,14 @@ async def test_what_the_person_deleted_from_a_brief_stays_out_of_later_ones(host
     assert (await writer.preview(second))[0].count("plum") == 1  # done again, it is news
     await writer.write(first, order)  # it was called off, and asked for again without the edit
     assert "The door code is plum" in (await writer.preview(second))[0]
+
+
+async def test_a_secret_that_became_known_after_the_preview_is_masked_in_the_handoff(host, tmp_path):
+    host.entries["s2"] += (ModelSaid(at=3, text="It opens with plum4pie, or with password=hunter22", final=True),)
+    writer = Writer(host, store := SecretStore(tmp_path))
+    previews = [(await writer.preview(STATE))[0] for _ in range(2)]
+    assert all("with plum4pie, or with password=[masked]" in text for text in previews)
+    store.of(STATE.root).keep({"0123456789ab": "plum4pie"})
+    written = await writer.write(STATE, ORDER)
+    for text in (written.text, Path(written.carried.transcript).read_text()):
+        assert "with [masked], or with password=[masked]" in text

@@ -28,6 +28,9 @@ class Known:
                 self._pieces[piece[:_SHORTEST]].add(piece)
         self._lengths = {head: set(map(len, pieces)) for head, pieces in self._pieces.items()}
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Known) and self._pieces == other._pieces
+
     def spans(self, text: str) -> Iterator[Span]:
         """Each value, and the beginning of one at the end of a text that was cut."""
         end = len(text.rstrip(".… \n"))
