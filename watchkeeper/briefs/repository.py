@@ -52,7 +52,7 @@ class _Git(Protocol):
 class Comparison(Struct, frozen=True):
     """What git says of the files in one directory. A directory stands for all below it."""
 
-    tracked: frozenset[Path] = frozenset()
+    tracked: frozenset[str] = frozenset()  # a `Path` for each would take most of the time
     ignored: frozenset[Path] = frozenset()
     uncommitted: tuple[tuple[str, Path], ...] = ()  # with the two letters of `git status --short`
     differing: tuple[tuple[str, Path], ...] = ()  # from the earlier commit, with the letter of `git diff --name-status`
@@ -90,8 +90,9 @@ class Repository:
             status = fields("status", "--porcelain", "-unormal", "--ignored=matching", *_COMPARING, "--", ".")
             diff = fields("diff", "--name-status", *_COMPARING, base, "--", ".")
             tracked = fields("ls-files", "-z")
+        top = str(self._directory).rstrip(os.sep)
         return Comparison(
-            tracked=frozenset(self._directory / path for path in tracked),
+            tracked=frozenset(os.path.normpath(f"{top}/{path}") for path in tracked),
             ignored=frozenset(self._top / line[3:] for line in status if line[:2] == "!!"),
             uncommitted=tuple((line[:2], self._top / line[3:]) for line in status if line[:2] != "!!"),
             differing=tuple((letter, self._top / path) for letter, path in zip(diff[::2], diff[1::2], strict=True)),

@@ -50,7 +50,7 @@ def read_workspace(directory: Path, since: int, home: Home, seen: Iterable[Path]
     for path in seen:
         with suppress(ValueError):  # no file can have this name
             path = Path(os.path.realpath(directory / path.parent), path.name)
-            if not os.path.lexists(path) and path not in known.tracked:
+            if not os.path.lexists(path) and str(path) not in known.tracked:
                 changes[path] = "deleted"
     changes |= {path: _BY_LETTER.get(letter, "changed") for letter, path in known.differing[:_MOST_DIFFERING]}
     # What differs from a commit may have been so before the chain began.
@@ -60,7 +60,7 @@ def read_workspace(directory: Path, since: int, home: Home, seen: Iterable[Path]
         moved_with = path.parents[: len(path.parts) - len(directory.parts) - 1] if changes[path] == "added" else ()
         if (at := max(map(last_touched, (path, *moved_with)))) >= since:
             times[path] = at
-    for path in islice(walk.fresh(directory), max(0, MOST_FILES - len(times))):
+    for path in islice(map(Path, walk.fresh(directory)), max(0, MOST_FILES - len(times))):
         # A file that was only taken out of the index is still there.
         changes[path] = "changed" if path in changes else "added" if git and not walk.is_apart(path) else "written"
         times[path] = last_touched(path)
@@ -84,9 +84,9 @@ def untracked(directory: Path, home: Home) -> Iterator[str]:
     directory, known = Path(os.path.realpath(directory)), Comparison()
     with suppress(*GIT_FAILED):
         known = Repository(directory, home, time.monotonic() + _GIT_S).compare(time.time_ns() // 1_000_000)
-    walk = _Walk(0, known, _homes_in(directory, home))
+    walk, top = _Walk(0, known, _homes_in(directory, home)), len(str(directory).rstrip(os.sep) + os.sep)
     # A name that is not UTF-8 could not be found again by its readable form.
-    names = (path.relative_to(directory).as_posix() for path in walk.fresh(directory) if not walk.is_apart(path))
+    names = (path[top:].replace(os.sep, "/") for path in walk.fresh(directory) if not walk.is_apart(path))
     return (name for name in names if name == readable(name))
 
 
@@ -105,25 +105,29 @@ class _Walk:
         self.cut_short = False
         self._since, self._git = since, git
         self._skipped = set(map(str, homes))
-        self._tracked = {str(path) for path in git.tracked} | {str(path.parent) for path in git.tracked}
+        self._tracked = git.tracked.union(map(os.path.dirname, git.tracked))
+        self._ignored = set(map(str, git.ignored))
         self._deadline = time.monotonic() + _WALK_S
         self._entries_left = _MOST_ENTRIES
 
-    def is_apart(self, path: Path) -> bool:
+    def is_apart(self, path: Path | str) -> bool:
         """Whether git ignores it, or it is in a submodule."""
-        return path in self._git.ignored or any(
-            up in self._git.ignored or up in self._git.tracked for up in path.parents
-        )
+        place = str(path)
+        while place not in self._ignored:
+            below, place = place, os.path.dirname(place)  # noqa: PTH120 - a `Path` takes several times as long
+            if place == below or place in self._git.tracked:
+                return place != below
+        return True
 
-    def fresh(self, top: Path) -> Iterator[Path]:
+    def fresh(self, top: Path) -> Iterator[str]:
         generated: list[Path] = []
         for entry in self._entries(top, generated):
             if entry.path not in self._tracked and self._is_fresh(entry) and not self._is_told_by_its_entries(entry):
-                yield Path(entry.path)
+                yield entry.path
         for directory in generated:
             sample = islice(self._entries(directory), _MOST_IN_GENERATED)
             if last_touched(directory) >= self._since or any(map(self._is_fresh, sample)):
-                yield directory
+                yield str(directory)
 
     def _entries(self, top: Path, generated: list[Path] | None = None) -> Iterator[os.DirEntry[str]]:
         """Given a list, directories of dependencies and build output go there and are not entered."""
