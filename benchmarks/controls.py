@@ -1,16 +1,19 @@
 """The commands and routes whose work does not depend on the log's size, beside real DSH."""
 
 import re
+import signal
+import subprocess
 import threading
 import time
 from collections import defaultdict
 
-from benchmarks.attached import client_of
-from benchmarks.measuring import process_cost, ratio, table, typical
+from benchmarks.attached import client_of, environment
+from benchmarks.measuring import forked, process_cost, ratio, table, typical
 from tests.e2e import asking
 from tests.e2e.product import WATCHKEEPER, Product
 from tests.lab import until
 from watchkeeper.demo.model import Reply
+from watchkeeper.home import Home
 
 _IDS = re.compile(r"(?:session-|wk-)[\w-]+|[0-9a-f]{64}|(?<=/requests/)\w+")
 
@@ -72,8 +75,8 @@ def _routes(product, client, times):
 
 
 def _commands(product, costs):
-    def run(line, *arguments):
-        costs[f"`{line}`"].append(process_cost([WATCHKEEPER, *line.split(), *arguments], product.lab.environ))
+    def run(line, *arguments, environ=product.lab.environ):
+        costs[f"`{line}`"].append(process_cost([WATCHKEEPER, *line.split(), *arguments], environ))
 
     session, hold = _held_session(product, lambda: run("start", "Say ok.", "--cwd", product.lab.work))
     run("steer", session, "Be brief.")
@@ -94,6 +97,23 @@ def _commands(product, costs):
         run(verb, request, *["1"] * (verb == "answer"))
     for line in ("--help", "rules", "rules test --status 429", "doctor"):
         run(line)
+    apart = Home(product.lab.work / "apart")  # the running DSH would load the plugin a second time
+    (apart.root / ".dsh/profiles/web").mkdir(parents=True, exist_ok=True)
+    for verb in ("install", "remove", "path", "home"):
+        run(f"plugin {verb}", environ=environment(apart))
+
+
+def _demo_seconds(directory):
+    """Until its first line, and until its DSH is up. The rest is its script's own waits."""
+    began = time.perf_counter()
+    with subprocess.Popen([WATCHKEEPER, "demo"], env=environment(Home(directory)), stdout=subprocess.PIPE) as process:
+        process.stdout.readline()
+        first = time.perf_counter() - began
+        assert any(line.startswith(b"Dashboard") for line in process.stdout)
+        up = time.perf_counter() - began
+        process.send_signal(signal.SIGINT)
+        process.communicate()
+    return first, up
 
 
 def controls():
@@ -116,3 +136,5 @@ def controls():
         ],
     )
     table("API routes", ("", "ms"), [(name, typical(each, 1e3)) for name, each in routes.items()])
+    demos = zip(*(forked(_demo_seconds)() for _ in range(3)), strict=True)
+    table("`demo` (ms)", ("Its first line", "Its DSH is up"), [[typical(each, 1e3) for each in demos]])

@@ -1,6 +1,7 @@
-"""The report, the pages, `wait`, `answer` and `brief` at one size and at ten times that. It is part of `growth`."""
+"""Reports, pages, streams, imports and more, at one size and at ten times that. It is part of `growth`."""
 
 import time
+from functools import partial
 from statistics import median
 
 import psutil
@@ -13,6 +14,7 @@ from benchmarks.trees import commit_all
 from benchmarks.workload import Chain, store
 from tests.e2e import asking
 from tests.e2e.product import WATCHKEEPER, Product
+from tests.watchkeeper.hosts.dsh.dsh_logs import DshLog
 from watchkeeper.demo.model import Reply, bash
 from watchkeeper.home import Home
 
@@ -43,6 +45,10 @@ class _Meter:
     def call(self, method, path, **options):
         self._client.request(method, path, **options).raise_for_status()
 
+    def first_event(self, path, start):
+        with self._client.stream("GET", path) as stream:
+            assert any(line.startswith(start) for line in stream.iter_lines())
+
     def reading(self, about, session, *lines):
         """Each line is a command, or a path to get."""
         for line in lines:
@@ -51,6 +57,24 @@ class _Meter:
                 self.measure(f"`GET {line}`, {about}", lambda words=words: self.call("GET", *words), _REPEATS)
             else:
                 self.measure(f"`{line}`, {about}", lambda words=words: self.run(*words), _REPEATS)
+
+
+def dsh_log(directory, steps):
+    theirs = DshLog()
+    for _ in range(steps // 20):
+        theirs.turn()
+        for _ in range(20):
+            theirs.step()
+        theirs.end()
+    return theirs.save(directory)
+
+
+def _rule_editor(meter, size):
+    rules = [{"when": "status", "codes": str(400 + number), "action": "stop"} for number in range(10 * size)]
+    form = {"changes": {"rules": {"was": [], "now": rules}}, "error": {"status": "429"}}
+    for action, repeats in (("try", _REPEATS), ("preview", _REPEATS), ("save", 1)):
+        post = partial(meter.call, "POST", f"/rules/{action}", json=form)
+        meter.measure(f"`POST /rules/{action}`, 10 new rules", post, repeats)
 
 
 def _night(directory, size):
@@ -68,6 +92,13 @@ def _night(directory, size):
         late = f"/sessions/{long.first}?n={9000 * size}"
         meter.measure("The same, scrubbed to near its end", lambda: meter.call("GET", late), _REPEATS)
         meter.reading("a chain of 5", linked.state.session, page)
+        live = partial(meter.first_event, "/live", "data:")
+        meter.measure("`GET /live`, until its first event", live, _REPEATS)
+        dock = partial(meter.first_event, f"/api/sessions/{linked.state.session}/dock", "event: view")
+        meter.measure("The dock's stream until its view, a chain of 5", dock, _REPEATS)
+        _rule_editor(meter, size)
+        body = {"path": str(dsh_log(directory / "dsh", 2000 * size))}
+        meter.measure("`POST /api/import`, 2,000 steps", partial(meter.call, "POST", "/api/import", json=body))
     return meter.rows
 
 

@@ -9,11 +9,10 @@ import zstandard
 
 from actors.clock import now_ms
 from benchmarks.attached import environment
-from benchmarks.features import features
+from benchmarks.features import dsh_log, features
 from benchmarks.measuring import Cost, figure, forked, process_cost, seconds, table
 from benchmarks.workload import Chain, store
 from tests.e2e.product import WATCHKEEPER, Product
-from tests.watchkeeper.hosts.dsh.dsh_logs import DshLog
 from watchkeeper.home import Home
 
 _DAY_MS = 86_400_000
@@ -50,13 +49,7 @@ def _offline(directory, size):
     run("`replay --chain --check`, a chain of 2", "replay", linked.first, "--chain", "--check")
     run("`why`, a chain of 2", "why", linked.state.predecessor)
 
-    theirs = DshLog()
-    for _ in range(100 * size):
-        theirs.turn()
-        for _ in range(20):
-            theirs.step()
-        theirs.end()
-    run("`import`, 2,000 steps", "import", theirs.save(directory / "dsh"))
+    run("`import`, 2,000 steps", "import", dsh_log(directory / "dsh", 2000 * size))
     return costs
 
 
