@@ -31,7 +31,6 @@ def catalogue_path(language: str) -> Path:
     return Path(__file__).with_name(f"{language}.po")
 
 
-@cache
 def catalogue_of(language: str) -> "Catalog":
     from babel.messages.pofile import read_po
 

@@ -6,7 +6,6 @@ from contextlib import suppress
 from pathlib import Path
 
 import anyio
-from PIL import Image
 
 from actors.clock import now_ms
 from actors.host import HostError, HostUnavailable
@@ -155,6 +154,8 @@ def _refusal(message: Message, attachments: Path, *, sees_images: bool) -> str |
             return "The thread's model does not take images."
         try:
             if each.image_type:
+                from PIL import Image  # slow to import, and most runs see no image
+
                 Image.open(attachments / each.digest).close()
             (attachments / each.digest).stat()
         except OSError:
