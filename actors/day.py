@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from datetime import date, datetime, time, timedelta
 
-from eventstore.reader import IMPORTED, Reader
+from eventstore.ids import IMPORTED
+from eventstore.reader import Reader
 from eventstore.usage import calls_during
 from machines.usage import Day, Prices, Usage, known_usd
 from machines.vocabulary import Model

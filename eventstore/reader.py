@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from eventstore import format_1
 from eventstore.errors import Phrase, StorageError, UnknownSession
+from eventstore.ids import IMPORTED, SHORT_ID, TIMED_IDS
 from eventstore.projections import LAST_OWN
 from eventstore.records import Record, Records
 from machines.events.system import SYSTEM, HostJoined, HostLost, SupervisorStarted
@@ -17,12 +18,7 @@ from machines.vocabulary import Attachment, Event, NoteStatus, Phase, Reason
 
 __all__ = ["NoteRow", "Reader", "Record", "SessionRow", "StorageError", "UnknownSession"]
 
-# After the id, so that the start of the host's id still finds the session. A session that we watched keeps the bare id.
-IMPORTED = "@imported"
-
 _ID_PREFIX = "session-"
-# These ids begin with a time, as a UUID of version 7 does, so it is their end that tells them apart.
-TIMED_IDS, SHORT_ID = ("ses_*", "????????-????-7???-????-????????????"), 8
 _CANDIDATES_SHOWN = 8
 _WHERE_LISTED = Phrase("`watchkeeper status` lists them.")
 _SESSION_ROWS = f"""SELECT s.id, title, phase, root, predecessor, successor, imported, settled, {{place}} AS place,

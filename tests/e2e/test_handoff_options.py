@@ -9,6 +9,7 @@ from tests.e2e.product import QUICK, Product
 from tests.e2e.scenes import FULL, begin, last_request, summary
 from tests.lab import until
 from watchkeeper.demo.model import Reply, ToolCall, bash
+from watchkeeper.explain.phrases import short_id
 
 pytestmark = pytest.mark.dsh
 
@@ -38,6 +39,18 @@ def test_a_session_from_before_our_time_can_be_handed_off_to_another_preset(prod
     assert values["agentPreset"] == "minimal"
     saved = (product.home.transcripts / f"{session}.brief-1.md").read_text()
     assert "the old words" in saved and saved in last_request(product, successor).user_text
+
+
+def test_the_supervisor_resolves_a_short_id_for_a_note_and_a_handoff(product):
+    session = begin(product, Reply("done"), Reply("noted"))
+    product.rests(session)
+    (note,) = product.rows("steer", short_id(session), "Be brief.", "--start", "--wait")
+    assert (note["session"], note["status"]) == (session, "read")
+    product.rests(session)
+    (row,) = product.rows("handoff", short_id(session))
+    assert (row["session"], row["state"]) == (session, "handed-off")
+    product.rests(row["successor"])
+    assert 'No session has the id or title "nothing"' in product.cli("stop", "nothing", check=False).stderr
 
 
 def test_a_successor_can_open_an_image_that_its_predecessor_was_sent(product, tmp_path):

@@ -5,8 +5,6 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING
 
-import anyio.to_thread
-
 from watchkeeper.alerts.mentions import without_mentions
 from watchkeeper.errors import UserError
 
@@ -26,6 +24,8 @@ class AlertError(UserError):
 
 async def send_alert(urls: Sequence[str], title: str, body: str, *, skip: Collection[str] = ()) -> None:
     """Try every URL not in `skip`, then raise AlertError if any failed. If cancelled, the alert may still go out."""
+    import anyio.to_thread  # `doctor` only checks the URLs
+
     problems: dict[int, str] = {}
     title, body = without_mentions(title), without_mentions(body)
 

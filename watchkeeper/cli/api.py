@@ -149,13 +149,22 @@ def is_connected(host: str) -> bool:
     return call("GET", "/api/health")["hosts"].get(host) is not None
 
 
+def _supervisor_resolves(session: str) -> bool:
+    return bool(re.fullmatch(r"[\w-]+", session, re.ASCII)) and supervisor_runs()
+
+
 def resolved(session: str) -> str:
     try:
         return open_reader().resolve(session)
     except UnknownSession:
-        if re.fullmatch(r"[\w-]+", session, re.ASCII) and supervisor_runs():
+        if _supervisor_resolves(session):
             return session  # a host may have it although the log does not
         raise
+
+
+def named(session: str) -> str:
+    """Quicker than `resolved`, but good for one call only: by the next, a title may mean another session."""
+    return session if _supervisor_resolves(session) else resolved(session)
 
 
 def session_path(session: str) -> str:

@@ -1,7 +1,6 @@
 """`start`, `stop`, `handoff`, `pause` and `resume`."""
 
 from pathlib import Path
-from tempfile import NamedTemporaryFile
 from typing import Any
 
 import click
@@ -17,11 +16,9 @@ from watchkeeper.cli.output import (
     print_result,
     safe,
 )
-from watchkeeper.cli.status import need_text
-from watchkeeper.cli.wait import timeout_option, wait_and_exit
+from watchkeeper.cli.wait import need_in, timeout_option, wait_and_exit
 from watchkeeper.errors import UserError
 from watchkeeper.explain.phrases import short_id
-from watchkeeper.explain.status import Need
 from watchkeeper.hosts import written
 
 _WITH_HOST_STARTING_S = 150
@@ -85,7 +82,7 @@ def stop(session: str, as_json: bool) -> None:
     Example:
       watchkeeper stop 3f2a
     """
-    row = api.call("POST", f"{api.session_path(api.resolved(session))}/stop", timeout=_WITH_HOST_STARTING_S)
+    row = api.call("POST", f"{api.session_path(api.named(session))}/stop", timeout=_WITH_HOST_STARTING_S)
     print_result(
         row, as_json, f"Stopped {row['session']}" if row["stopped"] else "It has ended, so nothing was stopped."
     )
@@ -120,7 +117,7 @@ def handoff(
     """
     if sum((edit, dry_run, cancel, auto is not None)) > 1 or ((note or preset) and (cancel or auto is not None)):
         raise UserError("Give only one of --edit, --dry-run, --cancel and --auto; the last two take no other option.")
-    path = f"{api.session_path(api.resolved(session))}/handoff"
+    path = f"{api.session_path(api.resolved(session) if edit else api.named(session))}/handoff"
     if cancel:
         print_result(api.call("POST", f"{path}/cancel"), as_json, "The handoff is called off.")
     elif auto is not None:
@@ -140,6 +137,8 @@ def _edited_brief(path: str, note: str) -> dict[str, object]:
     try:
         brief = api.saved_text(saved)
     except UnicodeDecodeError as error:
+        from tempfile import NamedTemporaryFile
+
         with NamedTemporaryFile(prefix="brief-", suffix=".md", delete=False) as kept:
             kept.write(saved)
         raise UserError(
@@ -162,9 +161,9 @@ def _hand_off(path: str, body: dict[str, object], as_json: bool) -> None:
         return
     if row["state"] == "briefing":
         _say_why_it_waits(row["host"])
-    row = api.call("GET", f"{path}/wait", timeout=None)
+    row = api.call("GET", f"{api.session_path(row['session'])}/handoff/wait", timeout=None)
     if row["state"] != "handed-off":
-        why = need_text(msgspec.convert(row["needs_person"], Need)) if row["needs_person"] else "called off"
+        why = need_in(row) if row["needs_person"] else "called off"
         raise UserError(f"The handoff did not finish, and the session is still usable: {why}")
     print_result(row, as_json, f"Handed off to {row['successor']}")
 
@@ -182,7 +181,7 @@ def _for_one_or_all(verb: str, session: str | None, everything: bool) -> dict[st
     if (session is None) != everything:
         raise UserError(f"Name one session, or {verb} them all with `watchkeeper {verb} --all`.")
     row: dict[str, Any] = api.call(
-        "POST", f"{api.session_path(api.resolved(session))}/{verb}" if session else f"/api/{verb}"
+        "POST", f"{api.session_path(api.named(session))}/{verb}" if session else f"/api/{verb}"
     )
     return row
 

@@ -1,6 +1,5 @@
 """`watchkeeper doctor`."""
 
-import anyio
 import click
 import msgspec
 
@@ -65,6 +64,8 @@ def _obstacles(host: str) -> list[Finding]:
 
 
 def _test_alert(home: Home) -> Finding:
+    import anyio
+
     try:
         urls = load_config(home.config).alert_urls
         if not urls:

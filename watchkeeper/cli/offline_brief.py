@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 from msgspec.structs import replace
 
-from eventstore.reader import IMPORTED
+from eventstore.ids import IMPORTED
 from machines.chain import Chain
 from machines.state import NO_POLICY, Meter, State
 from watchkeeper.briefs.assembly.brief import predecessor_in

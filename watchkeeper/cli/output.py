@@ -4,17 +4,19 @@ import re
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from eventstore.errors import StorageError
 from eventstore.lines import UNSAFE, json_line
-from eventstore.reader import Reader
 from watchkeeper.explain.phrases import safe as safe
 from watchkeeper.explain.phrases import short_id
 from watchkeeper.home import Home
 from watchkeeper.hosts import FIRST_HOST, HOSTS, known
+
+if TYPE_CHECKING:
+    from eventstore.reader import Reader
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, one object a line.")
 
@@ -32,9 +34,17 @@ def host_option(text: str, default: str | None = FIRST_HOST) -> Callable[[Any], 
     )
 
 
-def open_reader() -> Reader:
+def home_log() -> "Reader":
+    from eventstore.reader import (
+        Reader,  # it loads the machines, which a command that only asks the supervisor can spare
+    )
+
+    return Reader(Home.locate().log_db)
+
+
+def open_reader() -> "Reader":
     """The log of the person's home. It is closed when the command ends."""
-    return click.get_current_context().with_resource(Reader(Home.locate().log_db))
+    return click.get_current_context().with_resource(home_log())
 
 
 def print_json(value: object) -> None:
@@ -68,7 +78,7 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
 
 def complete_session(ctx: click.Context, param: click.Parameter, typed: str) -> list[str]:
     """For `shell_complete=` on a SESSION argument."""
-    with suppress(StorageError), Reader(Home.locate().log_db) as reader:
+    with suppress(StorageError), home_log() as reader:
         names = (name for row in reader.sessions(limit=500) for name in (row.session, short_id(row.session)))
         return [name for name in dict.fromkeys(names) if name.startswith(typed)]
     return []

@@ -4,17 +4,16 @@ import stat
 from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
 import click
-import msgspec
 
 from eventstore.errors import StorageError, UnknownSession
-from eventstore.reader import Reader
 from watchkeeper.cli import api
 from watchkeeper.cli.output import (
     complete_session,
+    home_log,
     json_option,
     open_reader,
     print_json,
@@ -24,9 +23,10 @@ from watchkeeper.cli.output import (
 )
 from watchkeeper.cli.times import local_time
 from watchkeeper.errors import UserError
-from watchkeeper.explain.notes import Note, notes_of
 from watchkeeper.explain.phrases import short_id
-from watchkeeper.home import Home
+
+if TYPE_CHECKING:
+    from watchkeeper.explain.notes import Note
 
 _CHUNK_BYTES = 2**20
 _PROGRESS_FROM_BYTES = 5 * 2**20
@@ -38,7 +38,7 @@ _wait_option = click.option("--wait", is_flag=True, help="Return when the model 
 def _complete_note(ctx: click.Context, param: click.Parameter, typed: str) -> list[str]:
     # Until the option has its value, click leaves SESSION among the unparsed words.
     session = ctx.params.get("session") or "".join(ctx.args[:1])
-    with suppress(StorageError, UnknownSession), Reader(Home.locate().log_db) as reader:
+    with suppress(StorageError, UnknownSession), home_log() as reader:
         return [note.id for note in reader.notes(reader.resolve(session)) if note.id.startswith(typed)]
     return []
 
@@ -62,13 +62,13 @@ def steer(session: str, text: str, files: tuple[Path, ...], start: bool, wait: b
     """
     text = api.text_argument(text)
     try:
-        session = api.resolved(session)
+        session = api.named(session)
         sizes = [_size_of(path) for path in files]
         attachments = [_upload(path, size) for path, size in zip(files, sizes, strict=True)]
         row = api.call("POST", _notes_path(session), {"text": text, "attachments": attachments, "start": start})
     except (UserError, UnknownSession, StorageError) as error:
         raise UserError(_with_text(str(error), text)) from error
-    _follow(session, row, wait, as_json)
+    _follow(row, wait, as_json)
 
 
 @click.command()
@@ -87,6 +87,8 @@ def notes(session: str, cancel: str | None, resend: str | None, start: bool, wai
       watchkeeper notes 3f2a --cancel wk-91c4
       watchkeeper notes 3f2a --resend wk-91c4 --start
     """
+    from watchkeeper.explain.notes import notes_of  # `steer` has no need to load the log's reader
+
     if cancel is not None and resend is not None:
         raise UserError("Give only one of --cancel and --resend.")
     if (start or wait) and resend is None:
@@ -98,7 +100,7 @@ def notes(session: str, cancel: str | None, resend: str | None, start: bool, wai
         later = "It is in the session's inbox, and is withdrawn when its host answers, unless the model reads it first."
         print_result(row, as_json, "Cancelled." if row["status"] == "cancelled" else later)
     elif resend is not None:
-        _follow(session, api.call("POST", f"{_notes_path(session, resend)}/resend", {"start": start}), wait, as_json)
+        _follow(api.call("POST", f"{_notes_path(session, resend)}/resend", {"start": start}), wait, as_json)
     elif as_json:
         print_json_lines(notes_of(reader, session))
     else:
@@ -141,24 +143,24 @@ def _upload(path: Path, size: int) -> Any:
         raise UserError(f"Cannot attach {path}: {error.strerror}.") from error
 
 
-def _follow(session: str, row: Any, wait: bool, as_json: bool) -> None:
-    note = msgspec.convert(row, Note)
+def _follow(note: Any, wait: bool, as_json: bool) -> None:
+    session, note_id = note["session"], note["id"]
     if not as_json:
-        click.echo(note.id)
+        click.echo(note_id)
     if wait:
         try:
-            note = msgspec.convert(api.call("GET", f"{_notes_path(session, note.id)}/wait", timeout=None), Note)
+            note = api.call("GET", f"{_notes_path(session, note_id)}/wait", timeout=None)
         except UserError as error:
-            raise UserError(f"Note {note.id} is kept, but the wait ended. {error}") from error
+            raise UserError(f"Note {note_id} is kept, but the wait ended. {error}") from error
     if as_json:
         print_json(note)
-    if note.status == "refused":
-        raise UserError(_with_text(f"The note was refused: {note.reason.removesuffix('.')}.", note.text))
-    if note.status == "cancelled":
+    if note["status"] == "refused":
+        raise UserError(_with_text(f"The note was refused: {note['reason'].removesuffix('.')}.", note["text"]))
+    if note["status"] == "cancelled":
         raise UserError("The note was cancelled before it was read.")
-    if note.status == "unread":
-        way = f"watchkeeper notes {short_id(session)} --resend {note.id} --start"
-        sentence = f"The note is kept as unread, because {note.reason}. To start a turn with it, run: {way}"
+    if note["status"] == "unread":
+        way = f"watchkeeper notes {short_id(session)} --resend {note_id} --start"
+        sentence = f"The note is kept as unread, because {note['reason']}. To start a turn with it, run: {way}"
         if wait:
             raise UserError(sentence)
         click.echo(safe(sentence), err=True)
@@ -168,7 +170,7 @@ def _with_text(problem: str, text: str) -> str:
     return f"{problem}\n\nYour note was:\n{text}" if text.strip() else problem
 
 
-def _described(note: Note) -> str:
+def _described(note: "Note") -> str:
     lines = [f"{note.id}  {local_time(note.written_at)}  {note.status}" + (f" ({note.reason})" if note.reason else "")]
     lines += [f"    {line}" for line in note.text.splitlines()]
     lines += [f"    attached: {file.name}" for file in note.attachments]

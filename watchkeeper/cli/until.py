@@ -30,7 +30,7 @@ def until(session: str, command: str | None, keep_going: bool | None, clear: boo
     body |= {key: value for key, value in (("command", command), ("keep_going", keep_going)) if value is not None}
     if not body:
         raise UserError("Give a command, --keep-going, --no-keep-going or --clear.")
-    row = api.call("POST", f"{api.session_path(api.resolved(session))}/until", body)
+    row = api.call("POST", f"{api.session_path(api.named(session))}/until", body)
     check = row["check"] or {}
     wanted = [f"`{check.get('command')}` passes"] * bool(check.get("command"))
     wanted += ["no to-do is open"] * bool(check.get("keep_going"))

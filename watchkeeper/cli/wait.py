@@ -9,11 +9,8 @@ import msgspec
 
 from watchkeeper.cli import api
 from watchkeeper.cli.output import complete_session, json_option, print_json, safe
-from watchkeeper.cli.status import need_text, request_lines
 from watchkeeper.cli.times import DURATION
 from watchkeeper.explain.phrases import short_id
-from watchkeeper.explain.requests import Shown
-from watchkeeper.explain.status import Need
 
 EXIT_CODES = {"done": 0, "unfinished": 3, "needs-you": 4, "cancelled": 5, "timeout": 124}
 
@@ -52,9 +49,23 @@ def wait_and_exit(session: str, timeout_ms: int | None, as_json: bool) -> None:
             click.echo(safe(row["answer"], keep_lines=True))
         click.echo(safe(f"{short_id(row['session'])}: {_verdict(row)}"), err=True)
         if row["result"] == "needs-you":
-            for line in request_lines(msgspec.convert(row["requests"], list[Shown]), row["host"]):
+            for line in _requests_in(row):
                 click.echo(line, err=True)
     raise click.exceptions.Exit(EXIT_CODES[row["result"]])
+
+
+def need_in(row: dict[str, Any]) -> str:
+    from watchkeeper.cli.status import need_text  # slow to import
+    from watchkeeper.explain.status import Need
+
+    return need_text(msgspec.convert(row["needs_person"], Need))
+
+
+def _requests_in(row: dict[str, Any]) -> list[str]:
+    from watchkeeper.cli.status import request_lines
+    from watchkeeper.explain.requests import Shown
+
+    return request_lines(msgspec.convert(row["requests"], list[Shown]), row["host"])
 
 
 def _verdict(row: dict[str, Any]) -> str:
@@ -65,7 +76,7 @@ def _verdict(row: dict[str, Any]) -> str:
     outcome: str = row["outcome"]
     if not row["needs_person"]:
         return outcome
-    need = need_text(msgspec.convert(row["needs_person"], Need))
+    need = need_in(row)
     return need if need.startswith(outcome) else f"{outcome}: {need}"
 
 

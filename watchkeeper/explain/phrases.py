@@ -3,8 +3,8 @@
 import math
 from fnmatch import fnmatchcase
 
+from eventstore.ids import IMPORTED, SHORT_ID, TIMED_IDS
 from eventstore.lines import UNSAFE
-from eventstore.reader import IMPORTED, SHORT_ID, TIMED_IDS
 from watchkeeper.locales import ENGLISH, N_, Say
 
 _UNITS = ((N_("d"), 86_400), (N_("h"), 3600), (N_("min"), 60), (N_("s"), 1))

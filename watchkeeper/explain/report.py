@@ -8,7 +8,8 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from eventstore.reader import IMPORTED, Reader, Record, SessionRow
+from eventstore.ids import IMPORTED
+from eventstore.reader import Reader, Record, SessionRow
 from eventstore.usage import Calls, calls_during
 from machines.events import decisions as d
 from machines.events import inputs as i

@@ -1,15 +1,19 @@
 """What the rules would do with a failure, and why another policy's course may not be known."""
 
+from typing import TYPE_CHECKING
+
 from msgspec import Struct
 
-from eventstore.replay.what_if import Missing
 from machines.failures.classes import FailureClass
 from machines.policy.settings import Action
 from machines.policy.trial import Trial
 from watchkeeper.explain.reasons import reason_text
 from watchkeeper.locales import ENGLISH, N_, Say
 
-MISSING_TEXTS: dict[Missing, str] = {
+if TYPE_CHECKING:
+    from eventstore.replay.what_if import Missing
+
+MISSING_TEXTS: dict["Missing", str] = {
     "text": N_("A rule looks for a phrase in the error, and the error's text was redacted."),
     "window": N_("It depends on whether the history fits another model, whose window was not recorded."),
     "probe": N_("This policy would have asked {host} whether the turn had stalled, and nobody asked at the time."),

@@ -12,7 +12,8 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from actors.supervisor import CommandDeclined
-from eventstore.reader import IMPORTED, Reader
+from eventstore.ids import IMPORTED
+from eventstore.reader import Reader
 from machines import asking, requests
 from machines.events import decisions as d
 from machines.events import inputs as i

@@ -154,6 +154,11 @@ def test_commands_load_little_more_than_status(log):
     assert not {"asyncio", "importlib.metadata", "urllib.request", "watchkeeper.briefs.draft"} & others
 
 
+def test_commands_that_only_ask_the_supervisor_do_not_load_the_machines():
+    loaded = imported_by(*(f"{name} --help" for name in ("start", "handoff", "steer", "approve", "until", "plugin")))
+    assert "machines" not in packages(loaded)
+
+
 def test_the_collector_is_on_while_a_command_runs(home):
     script = "import atexit, gc; atexit.register(lambda: print(gc.isenabled())); import watchkeeper.__main__"
     assert subprocess.check_output([sys.executable, "-c", script, "status", "--json"], text=True) == "True\n"

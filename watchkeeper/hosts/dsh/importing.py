@@ -7,8 +7,8 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
+from eventstore.ids import IMPORTED
 from eventstore.log import Commit
-from eventstore.reader import IMPORTED
 from machines.events import decisions as d
 from machines.events import inputs as i
 from machines.policy.rules import with_matches
