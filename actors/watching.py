@@ -87,6 +87,8 @@ class HostWatcher:
         elif isinstance(observation, i.Rejoined):
             denied = {name: False for name, has in asdict(observation.abilities).items() if not has}
             observation = replace(observation, host=self._host.name, abilities=replace(self._host.abilities, **denied))
+        elif isinstance(observation, i.ModelChosen):
+            observation = replace(observation, capacity=self._host.capacity_of(observation.model))
         if len(actor.mailbox) >= MAILBOX_SIZE:
             await self._committer.room_in(actor)
         if isinstance(observation, (i.StepFinished, i.Spent)) and observation.usage:

@@ -8,6 +8,7 @@ from machines.folding import Folds, in_chain, in_meter
 from machines.policy.handoff_point import is_past_point
 from machines.state import State
 from machines.turn import Asking, InTurn
+from machines.vocabulary import Capacity, Model
 
 FOLDS = Folds()
 
@@ -33,6 +34,7 @@ def _step_asked(state: State, asked: i.StepAsked) -> State:
         capacity=state.chain.corrected(model, asked.capacity),
         used_tokens=asked.used_tokens,
         fixed_tokens=asked.fixed_tokens,
+        chosen=None,
         worked_ms=_worked(state, asked.at),
     )
     return _excuse_checked(replace(state, meter=meter))
@@ -42,6 +44,20 @@ def _step_asked(state: State, asked: i.StepAsked) -> State:
 def _rejoined(state: State, now: i.Rejoined) -> State:
     """So that a chain that leaves its model before the gate has named it knows which to go back to."""
     return in_meter(state, model=state.meter.model or now.model)
+
+
+@FOLDS.on(i.ModelChosen)
+def _model_chosen(state: State, chosen: i.ModelChosen) -> State:
+    return in_meter(state, chosen=(chosen.model, chosen.capacity))
+
+
+def on_model(state: State, model: Model, declared: Capacity | None) -> State:
+    """As a step on that model will find it. The meter has the capacity of the last step's model until then."""
+    if declared is None:
+        return state
+    capacity = state.chain.corrected(model, declared)
+    same = (model, capacity.window) == (state.meter.model, state.meter.capacity.window)
+    return state if same else in_meter(state, model=model, capacity=capacity)
 
 
 @FOLDS.on(i.StepFinished)

@@ -21,6 +21,7 @@ class Meter(Value):
     answered_by: Model | None = None
     windows: Windows = {}  # noqa: RUF012  as of the last failure or probe
     step_began_on: Model | None = None  # if another has been selected since
+    chosen: tuple[Model, Capacity | None] | None = None  # for the next step
     # Why no handoff fires although the context is past the point. It lasts until the context is below it again.
     excuse: Literal["waived", "compaction"] | None = None
     compactions_allowed: int = 0

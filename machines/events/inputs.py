@@ -143,6 +143,13 @@ class Spent(Observation, tag="call.counted", kw_only=True):
     usage: Usage
 
 
+class ModelChosen(Observation, tag="model.chosen", kw_only=True):
+    """For the next request, by anybody. It is only shown: what is decided goes by the model that a step has."""
+
+    model: Model
+    capacity: Capacity | None = None  # the supervisor adds it, from the host's catalog
+
+
 class TurnEnded(Observation, tag="turn.ended", kw_only=True):
     turn: int
     outcome: Literal["completed", "cancelled", "blocked"]  # blocked: a gate refused a step

@@ -119,7 +119,7 @@ async def test_sessions_that_share_a_provider_wake_one_after_another(autojump_cl
     async with on_shift(tmp_path, policy(stagger_s=5)) as shift:
         crowd = [shift.begin(slow_down(30)) for _ in range(4)]
         other = shift.begin(slow_down(30))
-        shift.dsh.sessions[other].append("model/selection", {"model": BACKUP})
+        shift.dsh.sessions[other].select(BACKUP)
         for session in (*crowd, other):
             await shift.finishes(session)
         woken = sorted(shift.requests[session][1] for session in crowd)

@@ -6,7 +6,7 @@ import threading
 import pytest
 
 from machines.events.decisions import FailureJudged, ResumeRequested, SubagentHeld
-from machines.events.inputs import BackgroundChanged, BriefFailed, Checked, TurnEnded
+from machines.events.inputs import BackgroundChanged, BriefFailed, Checked, ModelChosen, TurnEnded
 from tests.codex.lab import CodexLab, Refused
 from tests.codex.world import call, in_codexs_words, needs_approval
 from tests.e2e.product import Product
@@ -180,6 +180,15 @@ def test_a_key_in_the_settings_of_a_threads_own_project_is_masked_by_its_value(p
     product.model.script(Reply(f"It says {key} there"), marker="Look it up")
     session = product.start("Look it up", directory=str(project))
     assert answer_of(product, session) == "It says [masked] there"
+
+
+def test_the_status_follows_a_model_that_is_chosen_at_rest(product):
+    session = product.start("Say hello")
+    assert answer_of(product, session)
+    product.lab.call("thread/settings/update", threadId=session, model="backup-1")
+    until(lambda: product.events(session, ModelChosen))
+    [row] = product.rows("status", session)
+    assert (row["model"], row["window_tokens"]) == ("deepseek-official/backup-1", 200_000)
 
 
 def test_the_rule_that_drops_images_is_passed_over(product):

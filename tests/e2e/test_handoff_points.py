@@ -88,6 +88,17 @@ def test_every_model_leaves_a_successor_room_or_is_not_handed_off(product, sizes
             assert now["handoff_tokens"] >= max(window / 2, 1.5 * fresh), (window, cap)
 
 
+def test_the_meter_follows_a_model_as_soon_as_it_is_chosen(product):
+    product.rests(session := session_on(product, NEVER_COMPACTED))
+    select(product, session, COMPACTED_EARLY)
+    until(lambda: status(product, session)["model"] == "any/131072-32768", "the choice")
+    ahead = status(product, session)
+    assert "131072-32768" in product.api("GET", f"/sessions/{session}").text
+    answer(product, session, "more")
+    then = status(product, session)
+    assert (ahead["window_tokens"], ahead["handoff_tokens"]) == (131_072, then["handoff_tokens"])
+
+
 def test_a_model_that_dsh_never_compacts_hands_off_near_the_threshold(product):
     product.model.script(bash("true", input_tokens=165_000), bash("true", input_tokens=170_000), Reply("done"))
     session = session_on(product, NEVER_COMPACTED)

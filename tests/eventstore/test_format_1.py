@@ -41,7 +41,7 @@ ADDED_SINCE = {
     "successor.made",
 }
 ADDED_SINCE |= {"request.opened", "request.closed", "answer.given", "answer.passed"}
-ADDED_SINCE |= {"background.changed", "host.retrying"}
+ADDED_SINCE |= {"background.changed", "host.retrying", "model.chosen"}
 ADDED_SINCE |= {"todos.written", "goal.changed", "question.expired", "background.lost", "background.given-up"}
 ADDED_SINCE |= {"subagent.asked", "subagent.held", "call.counted", "call.charged", "files.measured"}
 ADDED_SINCE |= {"check.set", "check.requested", "check.finished", "check.called-off", "round.started", "rounds.ended"}

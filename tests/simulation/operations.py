@@ -76,7 +76,7 @@ class Operations(Delivery):
         if name not in MODELS:
             raise Refusal(f"DSH has no model {name}.")
         if agent.model != name and expected in (None, agent.model):
-            agent.append("model/selection", {"model": name})
+            agent.select(name)
             agent.flush()
         return agent.model
 
@@ -125,7 +125,7 @@ class Operations(Delivery):
             return False
         self.successors[successor] = session
         agent = self.dsh.load(successor) if found else self.dsh.create(old.directory, successor)
-        agent.append("model/selection", {"model": old.model})
+        agent.select(old.model)
         agent.append("session/title", {"title": title})
         agent.flush()
         return True

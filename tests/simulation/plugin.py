@@ -12,7 +12,7 @@ from tests.simulation.session import SPLICED, is_from_person, is_ours
 PATIENCE_S = 3
 _FED = {SPLICED, "turn/start", "turn/end", "session/title", "compaction/end", "assistant/message"}
 _FED |= {"tool/call", "tool/result", "approval/asked", "approval/decided", "assistant/attempt"}
-_FED |= {"todo/write", "goal/change"}
+_FED |= {"todo/write", "goal/change", "model/selection"}
 
 
 def _is_fed(event):
@@ -93,6 +93,8 @@ class Plugin(Operations):
         if not self.socket or session.subagent or not _is_fed(event):
             return
         if event["type"] == "session/title" and session.id not in self._first_pushed and not session.turn:
+            return
+        if event["type"] == "model/selection" and not session.turn:
             return
         self._first_pushed.setdefault(session.id, event["seq"])
         if session.id not in self._batches:

@@ -51,6 +51,10 @@ class Session:
         for event in self.events:
             self._apply(event["type"], event["data"])
 
+    def select(self, name):
+        provider, _, model = name.partition("/")
+        self.append("model/selection", {"provider": provider, "model": model})
+
     def append(self, kind, data, *, time=None):
         self.written_at = self._agenda.now()
         event = {"type": kind, "seq": len(self.events), "time": time or self.written_at, "data": data}
@@ -93,7 +97,7 @@ class Session:
             case "image/offload":
                 self.context = [_without_images(message, data["targets"]) for message in self.context]
             case "model/selection":
-                self.model = data["model"]
+                self.model = f"{data['provider']}/{data['model']}"
             case "session/title":
                 self.title = data["title"]
             case "goal/change":

@@ -363,6 +363,7 @@ _ROUTINE: dict[type[Event], Callable[[Any, Say], str]] = {
     i.InboxSet: _inbox_set,
     i.SuccessorMade: lambda e, t: t("{host} made the successor, {0}.", short_id(e.successor)),
     i.ModelSelected: lambda e, t: t("The session's model is {0}.", e.model),
+    i.ModelChosen: lambda e, t: t("{0} is chosen for the next step.", e.model),
     i.Probed: _probed,
     i.Woke: lambda _, t: t("A timer fired."),
     i.PolicyAdopted: lambda e, t: t("The session follows policy {0}{1}.", e.version, t(", all paused") * e.all_paused),

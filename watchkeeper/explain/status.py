@@ -7,6 +7,7 @@ from typing import Literal
 from msgspec import Struct
 
 from eventstore.reader import Reader
+from machines.meter import on_model
 from machines.outcome import BLOCKING, RESUMABLE, shortfall
 from machines.policy.handoff_point import compacts_first, hands_off_at_point, is_due_for_handoff, limit_of
 from machines.policy.limits import reached_at_step
@@ -84,8 +85,9 @@ class Status(Struct, frozen=True, kw_only=True):
 
 
 def status_of(state: State, now: int, say: Say = ENGLISH) -> Status:
+    ahead = on_model(state, *state.meter.chosen) if state.meter.chosen else state
     # A host may measure 0 until a session's first request is answered.
-    limit, used, window = limit_of(state), state.meter.used_tokens or None, state.meter.capacity.window
+    limit, used, window = limit_of(ahead), state.meter.used_tokens or None, ahead.meter.capacity.window
     say = say.of(state.host)
     return Status(
         session=state.session,
@@ -94,7 +96,7 @@ def status_of(state: State, now: int, say: Say = ENGLISH) -> Status:
         title=state.title,
         directory=state.directory,
         host=say.host,
-        model=state.meter.model,
+        model=ahead.meter.model,
         used_tokens=used,
         window_tokens=window,
         used_share=round(used / window, 4) if used is not None and window else None,

@@ -13,13 +13,13 @@ from starlette.routing import Route
 from actors.supervisor import Supervisor
 from machines.events.decisions import Declined
 from machines.events.inputs import HandoffAsked
-from machines.folding import in_meter
+from machines.meter import on_model
 from machines.notes import open_notes
 from machines.outcome import RESUMABLE, shortfall
 from machines.policy.handoff_point import hands_off_at_point, limit_of
 from machines.session.decide import decide
 from machines.state import State
-from machines.vocabulary import Attachment, Capacity, Model, NoteStatus
+from machines.vocabulary import Attachment, Model, NoteStatus
 from watchkeeper.explain import notes as explained
 from watchkeeper.explain.checks import set_sentence
 from watchkeeper.explain.line import Line, line_of
@@ -96,15 +96,6 @@ def meter_of(state: State) -> Meter:
     return Meter(state.meter.used_tokens or None, capacity.window, point, bands_of(end) if end else (), auto)
 
 
-def _on_model(state: State, model: Model, declared: Capacity | None) -> State:
-    """As its next step will find it. The meter has the capacity of the last step's model until then."""
-    if declared is None:
-        return state
-    capacity = state.chain.corrected(model, declared)
-    same = (model, capacity.window) == (state.meter.model, state.meter.capacity.window)
-    return state if same else in_meter(state, model=model, capacity=capacity)
-
-
 def actions_of(state: State, now: int) -> tuple[Action, ...]:
     if state.handoff:
         return ("cancel-handoff",)
@@ -134,7 +125,7 @@ def view_of(supervisor: Supervisor, session: str, model: Model, say: Say) -> Vie
         else line_of(state, say),
         watched=True,
         working=state.working,
-        meter=meter_of(_on_model(state, model, supervisor.host(state.host).capacity_of(model))),
+        meter=meter_of(on_model(state, model, supervisor.host(state.host).capacity_of(model))),
         actions=actions_of(state, now),
         check=Wanted(check.command, check.keep_going, set_sentence(check, say)) if check.is_set else None,
         predecessor=Earlier(state.predecessor, predecessor_title(state)) if state.predecessor else None,

@@ -62,6 +62,7 @@ _OTHERS = (
     i.SubagentAsked(at=0, subagent="child", digest=1),
     i.Spent(at=0, purpose="subagent", usage=Usage(model=MAIN, input=FULL)),
     i.Charged(at=0, usage=Usage(model=MAIN, input=FULL)),
+    i.ModelChosen(at=0, model=MAIN),
     i.RequestOpened(at=0, request=REQUEST),
     i.RequestClosed(at=0, request=REQUEST.id, how="withdrawn"),
     i.AnswerGiven(at=0, request=REQUEST.id, reply=Reply(verdict="answer")),

@@ -191,9 +191,12 @@ class Translator:
                 yield from self._planned(mark.data["plan"], mark.at)
 
     def _read(self, line: Line) -> Iterator[i.Observation]:
+        model_before = self.model if line.kind == "thread_settings_applied" else None
         self.settings, body = settings.after(self.settings, line), line.body
         if line.kind == "thread_settings_applied":
             self.efforts[self.model] = self.settings.get("reasoning_effort")
+            if self.turns and self.model != model_before:
+                yield i.ModelChosen(at=line.at, model=self.model)
         if line.kind == "task_started":
             yield from self._die(line.at)
             self.turn, self._compacting = Turn(line), False

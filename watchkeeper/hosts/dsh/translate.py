@@ -14,6 +14,7 @@ from machines.events.inputs import (
     HostCompacted,
     MessageRead,
     MessageRemoved,
+    ModelChosen,
     Observation,
     PersonSpoke,
     PersonStopped,
@@ -169,6 +170,8 @@ class Translator:
                 yield from self._end_wait(data["id"], at)
             case "tool/call" | "tool/ptc-dispatch-start" if data["name"] in QUESTION_TOOLS:
                 yield from self._start_wait(data.get("subCallId") or data["callId"], "question", at)
+            case "model/selection" if self.turn:
+                yield ModelChosen(at=at, model=mask(f"{data['provider']}/{data['model']}"))
             case "todo/write":
                 yield work.todos_written(data, at)
             case "goal/change":

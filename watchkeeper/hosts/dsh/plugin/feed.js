@@ -46,6 +46,7 @@ const SLIM = {
   'turn/start': whole,
   'turn/end': (data, events, seq) => ({ ...data, answer: lastSaid(events(), seq) }),
   'todo/write': whole,
+  'model/selection': ({ provider, model }) => ({ provider, model }),
   'goal/change': ({ goal }) => ({ goal: goal && { phase: goal.phase, blockedReason: goal.blockedReason } }),
   'session/title': ({ title, source, messageSeqs }, events) => ({
     title,
@@ -157,6 +158,7 @@ export class Feed {
     // Naming a blank session does not make it worth watching, nor does forking one.
     if (event.type === 'session/end-seed') return
     if (event.type === 'session/title' && !this.#lanes.has(session.id) && !lastTurn(this.dsh, session)) return
+    if (event.type === 'model/selection' && !lastTurn(this.dsh, session)) return
     const kept = slim(event, () => session.snapshotEvents())
     if (!kept) return
     if (kept.type === 'compaction/end') kept.data.usedTokens = usedTokens(this.dsh, session)
