@@ -13,7 +13,7 @@ from actors.clock import now_ms
 from actors.host import HostError
 from machines import asking
 from machines.effects import DropImages, PassAnswer, RunCommand
-from machines.events.inputs import MessageRead, Rejoined, RequestOpened, StepAsked, TurnFailed, TurnStarted
+from machines.events.inputs import MessageRead, Rejoined, RequestOpened, Spent, StepAsked, TurnFailed, TurnStarted
 from machines.failures.classes import classify
 from tests.codex.lab import Refused
 from tests.codex.world import needs_approval
@@ -72,6 +72,7 @@ async def test_a_note_at_the_gate_is_read_in_that_step(world):
     assert heard(world, session) == ["TASK!", "NOTE!"]
     assert [each.step for each in world.seen.of(session, StepAsked)] == [1, 2]
     assert [each.message for each in world.seen.of(session, MessageRead)] == [note.id]
+    assert [(each.purpose, each.usage.model) for each in world.seen.of(session, Spent)] == [("other", "")]
 
 
 async def test_a_steer_is_sent_again_only_once_its_turn_has_lost_it(world):

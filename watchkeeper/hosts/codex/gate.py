@@ -13,6 +13,7 @@ from anyio.streams.buffered import BufferedByteReceiveStream
 from actors.clock import now_ms
 from actors.host import HostError, HostUnavailable
 from machines.events.inputs import SubagentAsked
+from machines.usage import Usage
 from machines.vocabulary import OUR_PREFIX, Message
 from watchkeeper.hosts.codex import inheritance, sending
 from watchkeeper.hosts.codex.background import terminals_of
@@ -146,7 +147,10 @@ async def _answer_step(thread: Thread, report: _Report, deadline: float) -> None
             await thread.interrupt("hold")
         elif is_step:
             await thread.mark(Mark(type="passed"))
+            sent = thread.state.mail.sent
             await sending.steer(thread)  # what no other hook came in time for
+            if thread.state.mail.sent - sent:  # Codex drops this request, and never tells what it used
+                await thread.mark(Mark(type="spent", usage=Usage()))
 
 
 async def _answer_subagent(watching: Watching, root: Thread, report: _Report, deadline: float) -> None:
