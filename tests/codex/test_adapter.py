@@ -300,22 +300,8 @@ async def test_a_turn_that_a_daemon_aborts_as_it_ends_is_no_stop_though_we_were_
     world.lab.start()
     world.seen.pending = [session]
     await world.join()
-    assert world.seen.log[session][-1].ending == "failed"
-
-
-async def test_esc_is_a_stop_though_the_daemon_only_waited_for_that_turn_to_end(world):
-    session, _ = await busy(world)
-    await world.leave()
-    daemon = world.lab.launcher.find()
-    [turn] = world.lab.call("thread/turns/list", threadId=session, limit=1)["data"]
-    daemon.terminate()
-    world.lab.person.send(id=0, method="turn/interrupt", params={"threadId": session, "turnId": turn["id"]})
-    await until(lambda: not processes.is_alive(daemon) and world.lab._person.gone)
-    world.lab.places.note_end(daemon.pid, now_ms())
-    world.lab.start()
-    world.seen.pending = [session]
-    await world.join()
-    assert world.seen.log[session][-1].ending == "stopped"
+    began = len(world.seen.of(session, TurnStarted)) == 2  # not if it was cut before Codex had recorded the message
+    assert world.seen.log[session][-1].ending == ("failed" if began else "completed")
 
 
 def test_esc_in_a_codex_that_is_off_the_daemon_is_no_shutdown(lab, tmp_path):
@@ -324,14 +310,18 @@ def test_esc_in_a_codex_that_is_off_the_daemon_is_no_shutdown(lab, tmp_path):
     assert aborts.was_shutdown(lab.places, "t") is False
 
 
-@pytest.mark.parametrize(("after_the_end_ms", "ending"), [(-999, "failed"), (-1000, "stopped")])
-async def test_with_no_hook_an_abort_is_no_stop_once_the_daemon_has_begun_to_end(world, after_the_end_ms, ending):
+@pytest.mark.parametrize(
+    ("hook_ran", "after_the_end_ms", "ending"),
+    [(True, 0, "stopped"), (False, -999, "failed"), (False, -1000, "stopped")],
+)
+async def test_only_with_no_hook_do_the_times_tell_esc_from_a_daemons_end(world, hook_ran, after_the_end_ms, ending):
     session, _ = await busy(world)
     await world.leave()
     await world.stop(session)
     await turns_end(world, session, 1)
     [abort] = (line for line in record.lines_in(Path(world.lab.about(session)["path"])) if line.kind == "turn_aborted")
-    world.lab.places.aborts.unlink(missing_ok=True)
+    if not hook_ran:
+        world.lab.places.aborts.unlink(missing_ok=True)
     world.lab.places.note_end(world.lab.launcher.find().pid, abort.at - after_the_end_ms)
     await world.crash()
     world.seen.pending = [session]
