@@ -11,6 +11,11 @@ from watchkeeper.demo.model import Reply, bash
 
 _MODEL_S = 1  # for a summary; any real model takes longer
 _FULL_TOKENS, _OUTPUT_CHARS, _PIECE_CHARS = 700_000, 2_300_000, 20_000
+_EDITS = {
+    "By the model, whose own second is left out": None,
+    "Edited by hand, a line added": lambda lines: ["Keep the old names.", *lines],
+    "Edited by hand, every hundredth line deleted": lambda lines: [x for n, x in enumerate(lines, 1) if n % 100],
+}
 
 
 def _full_session(player, tokens):
@@ -27,19 +32,18 @@ def _full_session(player, tokens):
     return session
 
 
-def _handoff_seconds(product, session, *, by_hand):
+def _handoff_seconds(product, session, edit):
     """From the request until the successor has been made and is given its brief, less the model's own time."""
     product.model.reset()
     product.model.script(Reply(summary().text, delay_s=_MODEL_S), summary=True)
     path, body = f"/api/sessions/{session}", {}
-    if by_hand:  # as `handoff --edit` does, with one line added and every hundredth deleted
+    if edit:  # as `handoff --edit` does
         shown = product.api("POST", f"{path}/handoff/preview").json()
-        lines = [line for number, line in enumerate(shown["brief"].split("\n"), 1) if number % 100]
-        body = {"brief": "\n".join(["Keep the old names.", *lines]), "as_of": shown["as_of"]}
+        body = {"brief": "\n".join(edit(shown["brief"].split("\n"))), "as_of": shown["as_of"]}
     began = time.perf_counter()
     product.api("POST", f"{path}/handoff", json=body).raise_for_status()
     successor = product.api("GET", f"{path}/handoff/wait").json()["successor"]
-    took = time.perf_counter() - began - (0 if by_hand else _MODEL_S)
+    took = time.perf_counter() - began - (0 if edit else _MODEL_S)
     product.rests(successor)
     product.api("POST", f"{path}/resume").raise_for_status()  # reopens it for the next round
     product.rests(session)
@@ -51,8 +55,8 @@ def handoffs():
         turn_s = median(bare.turn_seconds(bare.lab.open_session(), 20) for _ in range(7))
     with Dsh(supervised=True) as player:
         product, full, rows = player.product, _full_session(player, _FULL_TOKENS), []
-        for writer, by_hand in (("By the model, whose own second is left out", False), ("Edited by hand", True)):
-            seconds = [_handoff_seconds(product, full, by_hand=by_hand) for _ in range(5)]
+        for writer, edit in _EDITS.items():
+            seconds = [_handoff_seconds(product, full, edit) for _ in range(5)]
             rows.append((writer, typical(seconds, 1e3), figure(median(seconds) / turn_s)))
         assert (product.home.transcripts / f"{full}.md").stat().st_size > _FULL_TOKENS * texts.CHARS_PER_TOKEN
     table("A handoff of 700k tokens.", ("The summary", "ms", "In bare turns"), rows)
