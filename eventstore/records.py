@@ -87,6 +87,11 @@ class Records(ReadOnlyDatabase):
             left -= _PAGE
             after, before = (after, rows[-1][0]) if newest_first else (rows[-1][0], before)
 
+    def count(self, sessions: Sequence[str], before: int) -> int:
+        """How many events `records` would give. It reads only an index."""
+        source, terms, values = _selection(list(sessions), None)
+        return int(self.query(f"SELECT count(*) FROM {source} WHERE id < ?{terms}", (before, *values))[0][0])
+
     def ids_during(self, since: int, until: int) -> tuple[int, int]:
         """The first and last id between which all events of this period lie."""
         rows = self.query(

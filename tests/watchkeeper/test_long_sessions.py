@@ -6,7 +6,7 @@ import pytest
 from click.testing import CliRunner
 
 from eventstore import records
-from tests.eventstore.stories import Story
+from tests.eventstore.stories import Story, tamper
 from tests.watchkeeper.web.nights import fill, serving
 from watchkeeper.cli import main
 from watchkeeper.home import Home
@@ -67,3 +67,16 @@ def test_the_route_sends_an_export_as_it_reads_it(home):
         assert response.headers["transfer-encoding"] == "chunked"
         header, *events = response.iter_lines()
     assert f'"events":{len(events)}' in header and len(events) > 2 * STEPS["long"]
+
+
+def test_an_export_names_a_damaged_event_and_leaves_no_file(tmp_path, monkeypatch):
+    home, file = Home(tmp_path / "home"), tmp_path / "chain.jsonl"
+    fill(home, lambda log: {"s": Story.begin(log, "s").turn().step().step().end().session})
+    tamper(home.log_db, "UPDATE events SET body = '{' WHERE kind = 'turn.ended'")
+    monkeypatch.setenv("WATCHKEEPER_HOME", str(home.log_db.parent))
+    result = CliRunner().invoke(main, ["export", "s", "-o", str(file)])
+    assert result.exit_code == 1 and "is damaged" in result.output
+    assert [path.name for path in tmp_path.iterdir()] == ["home"]
+    with serving(home) as (_, client):
+        response = client.get("/sessions/s/export")
+    assert response.is_error and "is damaged" in response.text

@@ -26,8 +26,7 @@ class Export:
         self._end = source.last_id() + 1
         self.redacted = redact or (isinstance(source, Recording) and source.redacted)
         self.sessions = source.chain(session)
-        # Counted by reading them, so that a damaged one is met before anything is written.
-        self.events = sum(1 for _ in source.records(self.sessions, before=self._end))
+        self.events = source.count(self.sessions, self._end)
 
     def records(self) -> Iterator[Record]:
         scrub, left = _ExportScrubber(redact=self.redacted, known=self._known), self.events

@@ -70,8 +70,11 @@ def export(page: Page) -> Response:
     session, redact = page.reader.resolve(page.named["session"]), bool(page.number("redact"))
     name = re.sub(r"[^A-Za-z0-9-]", "_", session) + ("-redacted" if redact else "")
     known = known_in(page.home, page.reader.chain(session)[0])
+    exported = Export(page.reader, session, redact=redact, known=known)
+    for _ in page.reader.records(exported.sessions):  # once a download has begun, it cannot say that one is damaged
+        pass
     return StreamingResponse(
-        page.streamed(Export(page.reader, session, redact=redact, known=known).parts()),
+        page.streamed(exported.parts()),
         media_type="application/x-ndjson",
         headers={"content-disposition": f'attachment; filename="{name}.jsonl"'},
     )
