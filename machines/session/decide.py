@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from itertools import product
 from typing import Any, get_args
 
 from transitions import Machine
@@ -90,22 +91,23 @@ def _holds(guard: Guard) -> Callable[[Step], bool]:
 
 
 _MACHINE = Machine(model=None, states=list(get_args(Phase)), initial="idle", auto_transitions=False)
-_GUARDS: dict[tuple[Phase, type], list[list[Guard]]] = {}
-for _row in TABLE:
-    for _kind in _row.inputs:
-        _conditions: list[Any] = list(map(_holds, _row.guards))
-        _MACHINE.add_transition(_kind.__name__, [*_row.sources], _row.target, _conditions, before=partial(_take, _row))
-        for _source in _row.sources:
-            _GUARDS.setdefault((_source, _kind), []).append(_row.guards)
+# Of each row that a state has for an input, in the table's order, with the row's own trigger.
+_GUARDS: dict[tuple[Phase, type], list[tuple[list[Guard], str]]] = {}
+for _number, _row in enumerate(TABLE):
+    _trigger = f"row {_number}"
+    _conditions: list[Any] = list(map(_holds, _row.guards))
+    _MACHINE.add_transition(_trigger, [*_row.sources], _row.target, _conditions, before=partial(_take, _row))
+    for _pair in product(_row.sources, _row.inputs):
+        _GUARDS.setdefault(_pair, []).append((_row.guards, _trigger))
 
 
 def _fire(step: Step, kind: type) -> bool:
     phase = step.state.current.phase
-    # At most steps no row applies, and finding that out here takes a fraction of the machine's time.
-    for guards in _GUARDS.get((phase, kind), ()):
+    # Most rows do not apply, and finding that out here takes a fraction of the machine's time.
+    for guards, trigger in _GUARDS.get((phase, kind), ()):
         for guard in guards:
             if not guard(step):
                 break
         else:
-            return bool(_MACHINE.events[kind.__name__].trigger(_Model(phase), step))
+            return bool(_MACHINE.events[trigger].trigger(_Model(phase), step))
     return False
