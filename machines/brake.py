@@ -86,12 +86,10 @@ def _step_asked(state: State, asked: i.StepAsked) -> State:
         loop = Loop()
     if stuck_on and (asked.waited or digest not in (None, *stuck_on)):
         state = in_work(state, stuck_on=())
-    loop = replace(
-        _after_step(loop, digest, waited=asked.waited),
-        idle_rounds=loop.idle_rounds + 1 if asked.after_idle_round else 0,
-        background=asked.background,
-        set_aside=False,
-    )
+    loop = _after_step(loop, digest, waited=asked.waited)
+    idle_rounds = loop.idle_rounds + 1 if asked.after_idle_round else 0
+    if loop.set_aside or loop.idle_rounds != idle_rounds or loop.background != asked.background:
+        loop = replace(loop, idle_rounds=idle_rounds, background=asked.background, set_aside=False)
     return replace(state, chain=replace(state.chain, loop=loop))
 
 
@@ -141,13 +139,7 @@ def _woken(state: State, _: i.TurnStarted) -> State:
     return _in_loop(state, repeats=0, idle_rounds=0, set_aside=False) if state.chain.loop.set_aside else state
 
 
-@FOLDS.on(i.StepFinished)
-def _tools_began(state: State, step: i.StepFinished) -> State:
-    meter = state.meter
-    return replace(state, meter=replace(meter, tools_began_ms=meter.worked_ms if step.tools else None))
-
-
-@FOLDS.on(i.StepAsked, i.TurnStarted, i.TurnEnded, i.TurnFailed, d.TurnLost)
+@FOLDS.on(i.TurnStarted, i.TurnEnded, i.TurnFailed, d.TurnLost)  # the meter notes it at each step
 def _tools_ended(state: State, _: object) -> State:
     meter = state.meter
     return state if meter.tools_began_ms is None else replace(state, meter=replace(meter, tools_began_ms=None))

@@ -36,6 +36,7 @@ def _step_asked(state: State, asked: i.StepAsked) -> State:
         fixed_tokens=asked.fixed_tokens,
         chosen=None,
         worked_ms=_worked(state, asked.at),
+        tools_began_ms=None,
     )
     return _excuse_checked(replace(state, meter=meter))
 
@@ -62,14 +63,15 @@ def on_model(state: State, model: Model, declared: Capacity | None) -> State:
 
 @FOLDS.on(i.StepFinished)
 def _step_finished(state: State, step: i.StepFinished) -> State:
-    meter, prompt = state.meter, step.prompt_tokens
+    meter, prompt, worked_ms = state.meter, step.prompt_tokens, _worked(state, step.at)
     meter = replace(
         meter,
         used_tokens=meter.used_tokens if prompt is None else prompt + step.output_tokens,
         first_prompt_tokens=meter.first_prompt_tokens or prompt,
         answered_by=meter.answered_by if step.cut else meter.model,
         spent_tokens=meter.spent_tokens + (prompt or 0) + step.output_tokens,
-        worked_ms=_worked(state, step.at),
+        worked_ms=worked_ms,
+        tools_began_ms=worked_ms if step.tools else None,
     )
     return _excuse_checked(replace(state, meter=meter))
 

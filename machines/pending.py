@@ -25,6 +25,8 @@ def selection(state: State) -> SelectModel | None:
 
 def without_news(state: State, over: News | None) -> State:
     """Nobody needs telling about what is over."""
+    if not state.pending:
+        return state
     kept = tuple(each for each in state.pending if not isinstance(each, Notice | Alert) or each.about != over)
     return replace(state, pending=kept)
 

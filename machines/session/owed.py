@@ -20,6 +20,8 @@ def owed(state: State) -> AnyEffect | None:
             return effect
     if state.inbox.status == "owed":
         return inbox.effect_for(state)
+    if type(state.current) is states.Running and not state.turn.effect:  # as at most steps
+        return None
     match state.current, state.turn:
         case states.HandedOff(relays=(relay, *_)), _:
             return relay
@@ -107,7 +109,7 @@ def remind_time(state: State) -> int | None:
 def stall_time(state: State) -> int | None:
     """A step that we hold is watched too, since the host may have missed our verdict."""
     turn, recovery = state.turn, state.policy.recovery
-    if not isinstance(turn, Open | Holding) or turn.effect or state.phase in ("stopped", "handed-off"):
+    if not isinstance(turn, (Open, Holding)) or turn.effect or state.phase in ("stopped", "handed-off"):
         return None
     return turn.at + round(recovery.stall_after_s * 1000) if recovery.enabled and not state.paused else None
 
