@@ -74,7 +74,8 @@ class Secrets:
     @cached_property
     def known(self) -> tuple[Known, ...]:
         with suppress(StorageError):  # what a host reports is logged all the same
-            return self._store.known, Known(self._read().values())
+            if kept := self._read():
+                return self._store.known, Known(kept.values())
         return (self._store.known,)
 
     def mask(self, text: str) -> str:

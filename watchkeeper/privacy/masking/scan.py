@@ -23,10 +23,10 @@ class Scan:
         """As `finditer`, for a pattern whose every match begins with one of these lower-case words, in any case."""
         starts: list[int] = []
         for stem, lead in _stems(beginnings):
-            if stem not in self._places:
-                self._places[stem] = list(places_of(stem, self._lower)) if stem in self._lower else []
-            if places := self._places[stem]:
-                starts += [at - lead for at in places]
+            if stem in self._lower:
+                if stem not in self._places:
+                    self._places[stem] = list(places_of(stem, self._lower))
+                starts += [at - lead for at in self._places[stem]]
         return self._from(sorted(starts), compiled(pattern)) if starts else ()
 
     def _from(self, starts: list[int], pattern: re.Pattern[str]) -> Iterator[re.Match[str]]:
