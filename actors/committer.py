@@ -97,12 +97,12 @@ class Committer:
                 raise self.storage_error
             await self.room_in(actor)
         letter = self.post(actor, message, keep=keep)
-        self._hurried.set()
         if unless and not self.storage_error:
             with suppress(Exception):  # the commit meets it too, and restarts the actor
                 if unless(step := actor.foresee(self.in_force)):
                     letter.keep = True  # it is a fact now
                     return step
+        self._hurried.set()  # only now, or an answer that needs no commit would leave behind one
         while not letter.done:
             await self._tried.wait()
         if letter.error:

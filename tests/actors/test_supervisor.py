@@ -74,7 +74,7 @@ class TestTheGate:
             await watcher.observe("new", i.TurnStarted(at=at, turn=1))
             await trio.sleep(0.001)
             await watcher.gate("new", i.StepAsked(at=at, turn=1, step=1))
-            await trio.sleep(0.0001)
+            await shift.supervisor.caught_up("new")
             *_, commits = shift.committed[-1]
             assert [type(commit.cause) for commit in commits][-2:] == [i.TurnStarted, i.StepAsked]
 
