@@ -39,7 +39,7 @@ from watchkeeper.changes.baseline import Baseline, Difference
 from watchkeeper.demo.model import Reply, ToolCall, bash
 from watchkeeper.errors import UserError
 from watchkeeper.hosts import processes
-from watchkeeper.hosts.codex import aborts, hooks, host, readiness, record, thread, watching
+from watchkeeper.hosts.codex import aborts, gate, hooks, host, readiness, record, thread, watching
 from watchkeeper.hosts.link import Connection
 
 pytestmark = [pytest.mark.anyio, pytest.mark.codex]
@@ -60,12 +60,12 @@ def project(world):
 
 
 async def test_a_note_at_the_gate_is_read_in_that_step(world):
-    note, gate = message("NOTE!"), world.seen.gate
+    note, ask = message("NOTE!"), world.seen.gate
 
     async def offer(session, question):
         if question.step == 2:
             await set_inbox(world, session, note)
-        return await gate(session, question)
+        return await ask(session, question)
 
     world.seen.gate = offer
     session = await finished(world, bash("true"), Reply("Unaware", fault="stall"))
@@ -101,6 +101,26 @@ async def test_a_note_stays_ours_while_a_tool_runs_and_costs_no_request(world):
     flag.unlink()
     await world.seen.ended(session)
     assert len(world.model.requests(session=session)) == 2 and heard(world, session) == ["TASK!", "KEPT!"]
+
+
+async def test_the_end_of_a_step_asks_us_only_while_a_note_waits(world, monkeypatch):
+    asked, answer, flag = [], gate._answer, flag_in(world)
+    monkeypatch.setattr(gate, "_answer", lambda *given: asked.append(given[1]) or answer(*given))
+    more_than_a_pipe_holds = Reply("word " * 40_000)
+    session = await start(world, bash("true"), blocked_on(flag), bash("true"), more_than_a_pipe_holds)
+    await until(flag.exists)
+    await set_inbox(world, session, message("NOTE!"))
+    flag.unlink()
+    await world.seen.ended(session)
+    events = [report.hook_event_name for report in asked if report.session_id == session]
+    assert events == ["PreModelRequest", "PreModelRequest", "PostToolUse", "PreModelRequest", "PreModelRequest"]
+
+    def outcomes():
+        told = (each["params"] for each in world.lab.heard if each["method"] == "hook/completed")
+        return {(ran["run"]["eventName"], ran["run"]["status"]) for ran in told if ran["threadId"] == session}
+
+    await until(lambda: "stop" in dict(outcomes()))
+    assert outcomes() == {(event, "completed") for event in ("preModelRequest", "postToolUse", "stop")}
 
 
 async def test_a_note_after_a_denied_command_is_read_in_the_next_step(world):
@@ -306,7 +326,8 @@ async def test_a_turn_that_a_daemon_aborts_as_it_ends_is_no_stop_though_we_were_
 
 def test_esc_in_a_codex_that_is_off_the_daemon_is_no_shutdown(lab, tmp_path):
     report = json.dumps({"turn_id": "t", "hook_event_name": "Interrupt"}, separators=",:")
-    subprocess.run(hooks.command(lab.places), shell=True, input=report.encode(), env={"CODEX_HOME": str(tmp_path)})
+    line = hooks.command(lab.places, "Interrupt")
+    subprocess.run(line, shell=True, input=report.encode(), env={"CODEX_HOME": str(tmp_path)})
     assert aborts.was_shutdown(lab.places, "t") is False
 
 
@@ -397,5 +418,5 @@ async def test_the_tui_is_left_to_be_a_new_daemons_first_client(world, monkeypat
 
 @pytest.mark.parametrize("given", [b"", b"\xff", json.dumps({"session_id": "a"}).encode()])
 def test_the_hook_lets_a_step_run_with_no_supervisor_and_on_any_input(lab, given):
-    ran = subprocess.run(hooks.command(lab.places), shell=True, input=given, capture_output=True)
+    ran = subprocess.run(hooks.command(lab.places, "PreModelRequest"), shell=True, input=given, capture_output=True)
     assert (ran.returncode, ran.stdout, ran.stderr) == (0, b"", b"")

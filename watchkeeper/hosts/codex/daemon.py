@@ -27,6 +27,8 @@ log = logging.getLogger(__name__)
 _OVERLOADED = -32001
 _DRAINING = "Server is draining"
 _CANCELLABLE = ("thread/sample",)
+# These come in every turn and tell of nothing new in a record. Each would wake us for a look.
+_UNWANTED = ("hook/started", "hook/completed", "account/rateLimits/updated", "thread/readState/changed")
 _GREETS_WITHIN_S = 10
 _TRIES, _TRY_AGAIN_S = 20, 0.05
 
@@ -114,7 +116,8 @@ class Daemon:
 
     async def greet(self) -> None:
         who = {"name": "watchkeeper", "version": version("watchkeeper")}
-        hello = await self.call("initialize", clientInfo=who, capabilities={"experimentalApi": True})
+        wishes = {"experimentalApi": True, "optOutNotificationMethods": _UNWANTED}
+        hello = await self.call("initialize", clientInfo=who, capabilities=wishes)
         self.version = "".join(re.findall(r"/(\d\S*)", hello["userAgent"])[:1])
         await self._send(method="initialized")
 

@@ -17,6 +17,7 @@ from machines.usage import Usage
 from machines.vocabulary import OUR_PREFIX, Message
 from watchkeeper.hosts.codex import inheritance, sending
 from watchkeeper.hosts.codex.background import terminals_of
+from watchkeeper.hosts.codex.hooks import STEP_ENDS
 from watchkeeper.hosts.codex.journal import Letter, Mark
 from watchkeeper.hosts.codex.places import Places
 from watchkeeper.hosts.codex.thread import Thread
@@ -97,7 +98,7 @@ class Gate:
 
 async def _answer(watching: Watching, report: _Report, deadline: float) -> None:
     is_step = report.kind == "sampling"
-    ends_step = report.hook_event_name in ("PostToolUse", "Stop") and not report.agent_id
+    ends_step = report.hook_event_name in STEP_ENDS and not report.agent_id
     if not report.transcript_path or not (is_step or ends_step or report.trigger == "auto"):
         return
     if (thread := await watching.thread(report.agent_id or report.session_id)) is None:
@@ -115,7 +116,7 @@ async def _end_step(watching: Watching, thread: Thread, report: _Report, deadlin
     async with thread.lock:
         await thread.sync()
         turn = thread.state.turn
-        if turn is None or turn.id != report.turn_id or not (thread.state.mail.unsent or thread.state.earlier):
+        if turn is None or turn.id != report.turn_id or not thread.state.awaits_step_end:
             return
         with suppress(HostUnavailable):  # a tool can end while the reply that called it still comes
             await thread.until(lambda: not turn.passed, _REPLY_ENDS_WITHIN_S)

@@ -4,6 +4,7 @@ import json
 import shlex
 import sys
 from collections.abc import Iterable
+from functools import cache
 from pathlib import Path
 from typing import Any, Literal
 
@@ -13,16 +14,18 @@ from watchkeeper.hosts.codex.places import Places
 
 Standing = Literal["trusted", "untrusted", "absent"]
 
-_EVENTS = ("PreModelRequest", "PreCompact", "PostToolUse", "Stop", "UserPromptSubmit", "Interrupt")
+STEP_ENDS = ("PostToolUse", "Stop")
+# With their limits in seconds. Codex allows an `Interrupt` no more.
+_EVENTS = {**dict.fromkeys(("PreModelRequest", "PreCompact", *STEP_ENDS), 15), "Interrupt": 3}
 _SCRIPT = Path(__file__).resolve().with_name("hook.py")
 _OURS = "codex/watchkeeper-hook.py"
-_TIMEOUT_S = 15
-_MOST_ALLOWED_S = {"Interrupt": 3}  # Codex warns of more
 
 
-def command(places: Places) -> str:
-    """It ends well even once watchkeeper has been uninstalled. With status 2, Codex would refuse every prompt."""
-    return f"{shlex.join([sys.executable, '-IS', str(places.hook), str(places.root)])} || true"
+def command(places: Places, event: str) -> str:
+    """It ends well even once watchkeeper has been uninstalled. With status 2, Codex would never let a turn end."""
+    unless = [["test", "-e", str(places.quiet)]] if event in STEP_ENDS else []
+    script = [sys.executable, "-IS", str(places.hook), str(places.root)]
+    return " || ".join(map(shlex.join, [*unless, script, ["true"]]))
 
 
 def copy_script(places: Places) -> None:
@@ -66,7 +69,7 @@ class File:
         return next(map(_folder_in, self._ours.values()), None)
 
     def is_current(self, places: Places) -> bool:
-        return all(self._ours.get(event, {}).get("command") == command(places) for event in _EVENTS)
+        return all(self._ours.get(event, {}).get("command") == command(places, event) for event in _EVENTS)
 
     def ignored(self, listed: Iterable[dict[str, Any]]) -> list[str]:
         """The events for which we have an entry that the daemon does not list."""
@@ -75,11 +78,11 @@ class File:
 
     def add(self, places: Places) -> None:
         copy_script(places)
-        for event in _EVENTS:
+        for event, timeout_s in _EVENTS.items():
             if event not in self._ours:
-                self._ours[event] = {"type": "command", "timeout": _MOST_ALLOWED_S.get(event, _TIMEOUT_S)}
+                self._ours[event] = {"type": "command", "timeout": timeout_s}
                 self._content["hooks"].setdefault(event, []).append({"hooks": [self._ours[event]]})
-            self._ours[event]["command"] = command(places)
+            self._ours[event]["command"] = command(places, event)
         self._write()
 
     def remove(self) -> None:
@@ -105,11 +108,17 @@ class File:
             raise UserError(f"Cannot write {self.path}: {error.strerror}.") from error
 
 
+@cache
+def _words(line: str) -> list[str]:
+    """The same few lines are looked at as each turn starts, and `shlex` is slow."""
+    return shlex.split(line)
+
+
 def _folder_in(hook: dict[str, Any]) -> Path | None:
     line = hook.get("command") or ""
-    return Path(shlex.split(line)[-3]) if _OURS in line and line.endswith(" || true") else None
+    return Path(_words(line)[-3]) if _OURS in line and line.endswith(" || true") else None
 
 
 def _can_run(line: str) -> bool:
-    python, _, script = shlex.split(line)[-6:-3]
+    python, _, script = _words(line)[-6:-3]
     return Path(python).exists() and Path(script).exists()

@@ -18,6 +18,7 @@ class Places:
         self.hook = self.root / "watchkeeper-hook.py"  # a copy of hook.py, whose own path has Python's version in it
         self.gate = self.root / "gate"
         self.silent = self.root / "silent"  # the hook got no answer, and does not ask while this exists
+        self.quiet = self.root / "quiet"  # no turn has anything to be passed, so the end of a step starts no Python
         self.joined = self.root / "joined"  # names the Codex home whose daemon the person has asked us to join
         self._ended = self.root / "ended"  # a daemon's process, and when it began to end
         self.aborts = self.root / "aborts"  # of turns, and whether each was the daemon's ending

@@ -30,6 +30,8 @@ class Server:
     last_heard: int | None
     grown: set[str] = field(default_factory=set)  # the threads whose records changed while we were away
     unasked: list[int] = field(default_factory=list)  # when steps ran without the gate; not yet reported
+    _awaiting: set[str] = field(default_factory=set)  # the threads that we want to hear from when a step ends
+    _is_quiet: bool | None = None
 
     @property
     def process(self) -> str:
@@ -38,6 +40,17 @@ class Server:
     @property
     def zone(self) -> tzinfo:
         return zone_in(self.environ)
+
+    def await_step_end(self, thread: str, wanted: bool) -> None:
+        """The file stands for "no", since even a full disk lets one be deleted."""
+        (self._awaiting.add if wanted else self._awaiting.discard)(thread)
+        if self._is_quiet != (is_quiet := not self._awaiting):
+            with suppress(OSError):
+                if is_quiet:
+                    self.places.quiet.touch(0o600)
+                else:
+                    self.places.quiet.unlink(missing_ok=True)
+                self._is_quiet = is_quiet
 
     async def hooks_in(self, directory: str) -> hooks.Standing:
         """A project's configuration can turn hooks off."""

@@ -77,6 +77,7 @@ class Thread:
             if self._is_shutdown(line):
                 await self.mark(Mark(type="died", at=line.at))
             await self._tell(self.state.feed(line))
+        self.server.await_step_end(self.id, self.state.awaits_step_end)
         await self._count_subagents(late=False)
         if self.state.title(self.about["name"]) != self._title:
             await self._watcher.observe(self.id, self._seen())
@@ -84,7 +85,9 @@ class Thread:
         self._count_unasked()
 
     async def mark(self, mark: Mark, *, late: bool = False) -> None:
-        await self._tell([replace(each, late=late) for each in await self._write(mark)])
+        found = await self._write(mark)
+        self.server.await_step_end(self.id, self.state.awaits_step_end)
+        await self._tell([replace(each, late=late) for each in found])
 
     async def until(self, condition: Callable[[], object], within_s: float | None = _SHOWS_WITHIN_S) -> None:
         """The record shows what the daemon has accepted a little later."""

@@ -113,6 +113,11 @@ class Translator:
     def turn_open(self) -> bool:
         return bool(self.turn and self.turn.number)
 
+    @property
+    def awaits_step_end(self) -> bool:
+        """Whether the open turn may then have to be passed a message, or a result from an earlier thread."""
+        return bool(self.turn and (self.mail.unsent or self.earlier))
+
     def feed(self, item: Line | Mark) -> list[i.Observation]:
         if isinstance(item, Line):
             self.place, self.last_at = Place(self.place.marks, item.end), item.at

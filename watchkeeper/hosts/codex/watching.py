@@ -30,7 +30,7 @@ _YIELDS_SOON_MS = 1500
 _RECENT = 100  # threads that are looked at for changes
 _LET_GO_AFTER_MS = 3_600_000  # the daemon keeps a thread in memory for as long as anybody subscribes to it
 _NO_SUCH = ("invalid thread id", "thread not loaded", "no rollout found", "thread not found")
-_OF_NO_THREAD = ("thread/started", "thread/closed", "thread/deleted", "thread/archived", "thread/readState/changed")
+_OF_NO_THREAD = ("thread/started", "thread/closed", "thread/deleted", "thread/archived")
 
 
 class Watching:
