@@ -67,12 +67,14 @@ export async function onEvent(instance, { type, properties }) {
   if (!id || instance.quitting) return
   if (type === 'session.deleted') return instance.forget(id)
   const session = instance.session(id)
+  if (type === 'session.created') session.info ??= properties.info
   if (type.startsWith('message.part.') && (properties.delta || properties.part?.messageID === session.replying)) {
     instance.asides.moved(id)
     if (session.turn) session.turn.movedAt = Date.now()
   }
   if (type === 'message.part.updated' && session.turn?.passed.has(properties.part.messageID))
     session.turn.parts.set(properties.part.id, properties.part)
+  if (type === 'message.part.updated' && properties.part.type === 'compaction' && session.turn) session.turn.compacts = true
   if (type === 'message.part.removed') session.turn?.parts.delete(properties.partID)
   if (type === 'message.updated' && properties.info.role === 'assistant' && session.turn) session.turn.reply = properties.info
   if (!OWN[type] && !ANY[type]) return

@@ -1,6 +1,6 @@
 // Asks the supervisor before each step whether to go on, and goes on by itself when no answer comes.
 import { createHash } from 'node:crypto'
-import { modelName, modelRef } from './api.js'
+import { modelName } from './api.js'
 import { fixedTokens } from './fixed.js'
 import { say } from './inbox.js'
 import { brokeOff, isAssistant, isPersons, isStep, isUser, ourId, partsOf, shown, unansweredBy, usedBy } from './messages.js'
@@ -26,12 +26,12 @@ const callOf = ({ tool, state }) => ({
   tookMs: (state.time?.end ?? 0) - (state.time?.start ?? 0),
 })
 
-/** The id of the empty reply that opencode has made for this step. Its event has nearly always come. */
-async function replyTo(session, messages) {
-  const { replying, withdrawn } = session
-  if (replying && !withdrawn.has(replying) && !messages.some(({ info }) => info.id === replying)) return replying
-  return (await session.recentMessages(isAssistant)).findLast(isAssistant)?.info.id
-}
+/** The id of the empty reply that opencode has made for this step, if its event has come. It nearly always has. */
+const heardReply = ({ replying, withdrawn }, messages) =>
+  replying && !withdrawn.has(replying) && !messages.some(({ info }) => info.id === replying) && replying
+
+const replyTo = async (session, messages) =>
+  heardReply(session, messages) || (await session.recentMessages(isAssistant)).findLast(isAssistant)?.info.id
 
 export class Gate {
   constructor(instance) {
@@ -51,7 +51,8 @@ export class Gate {
       return (await this.ask('subagentGate', root, { model, child: session.id, calls })) === true && session.abort()
     }
 
-    await this.instance.eventsSoFar()
+    // Events come in order, and the reply's is the last before a step.
+    if (!(await session.inOrder(() => heardReply(session, messages)))) await this.instance.eventsSoFar()
     const { turn, question, reply, fresh } = await session.inOrder(async () => {
       messages.splice(0, Infinity, ...messages.filter(({ info }) => !session.withdrawn.has(info.id)))
       const reply = await replyTo(session, messages)
@@ -118,7 +119,7 @@ export class Gate {
   }
 
   async #holds(session, turn, question) {
-    const fixed = await fixedTokens(session, modelRef(question.model))
+    const fixed = await fixedTokens(session, question.model)
     const verdict = await this.ask('gate', session, { ...question, fixed })
     if (session.turn !== turn) return true
     if (verdict !== true && !session.successor) {

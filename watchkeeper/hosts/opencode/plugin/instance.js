@@ -23,6 +23,10 @@ export class Instance {
   planted = new Map()
   /** The session that the person last wrote in, which is the best sign of what their TUI shows. */
   inView
+  /** The size of opencode's and its plugins' tools, by model. */
+  ownToolTokens = {}
+  /** All the tools of the latest request that was measured, as JSON. */
+  lastTools
   #sessions = new Map()
 
   constructor({ client, directory }, home) {

@@ -28,6 +28,7 @@ export function finishStep(session, message) {
   const { id, finish } = message.info
   if (!turn?.passed.has(id) || turn.finished.has(id) || !partsOf(message, 'step-finish').length) return
   turn.finished.add(id)
+  turn.lastStep = message
   if (brokeOff(message)) return session.record('spent', { purpose: 'other', ...usageOf(message.info) })
   if (answerIn(message)) turn.answer = { id, text: answerIn(message) }
   const tools = partsOf(message, 'tool').map(({ tool }) => tool)
@@ -63,10 +64,16 @@ async function dropUnbegun(session, messages, passed) {
 
 export const isOfTurn = (session, { info }) => info.time.created >= (session.journal.last('end')?.time ?? 0)
 
+/** The turn's last message, if it simply ended with an answer. Then the events have told all that there is to read. */
+function plainEnd({ turn: { reply, lastStep, endedBy, compacts }, error }) {
+  const isPlain = reply?.finish === 'stop' && reply.id === lastStep?.info.id && !(reply.error || error || endedBy || compacts)
+  return isPlain ? [lastStep] : undefined
+}
+
 async function endTurn(session) {
   const { turn, error } = session
   const hasPassed = ({ info }) => turn.passed.has(info.id)
-  const messages = await session.recentMessages(hasPassed)
+  const messages = plainEnd(session) ?? (await session.recentMessages(hasPassed))
   const last = messages.findLast(hasPassed)
   if (last) finishStep(session, last)
   await dropUnbegun(session, messages, (id) => turn.passed.has(id))
