@@ -53,19 +53,20 @@ class Server:
                 self._is_quiet = is_quiet
 
     async def hooks_in(self, directory: str) -> hooks.Standing:
-        """A project's configuration can turn hooks off."""
-        return hooks.standing(await self._hooks_listed(directory), self.places)
+        return hooks.standing(await self._hooks_listed(cwds=[directory]), self.places)
 
     async def ignored_hooks(self) -> list[str]:
         with suppress(UserError):  # the file cannot be read
-            return hooks.File(self.codex_home).ignored(await self._hooks_listed(str(self.codex_home)))
+            return hooks.File(self.codex_home).ignored(await self._hooks_listed(cwds=[str(self.codex_home)]))
         return []
 
-    async def has_gate(self, directory: str) -> bool:
-        return self.listens and await self.hooks_in(directory) == "trusted"
+    async def has_gate(self, directory: str, loaded_thread: str | None = None) -> bool:
+        """A project's configuration can turn hooks off. For a loaded thread, Codex need not read that again."""
+        where: Json = {"threadId": loaded_thread} if loaded_thread else {"cwds": [directory]}
+        return self.listens and hooks.standing(await self._hooks_listed(**where), self.places) == "trusted"
 
-    async def _hooks_listed(self, directory: str) -> list[Json]:
+    async def _hooks_listed(self, **where: object) -> list[Json]:
         with suppress(HostError):
-            listing = await self.daemon.call("hooks/list", cwds=[directory])
+            listing = await self.daemon.call("hooks/list", **where)
             return [hook for each in listing["data"] for hook in each["hooks"]]
         return []

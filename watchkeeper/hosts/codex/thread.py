@@ -178,7 +178,8 @@ class Thread:
                 self.retry, self.compacting = None, False
             await self._watcher.observe(self.id, each)
             if isinstance(each, i.TurnStarted):
-                await self.set_gated(await self.server.has_gate(self.about["cwd"]))
+                loaded = self.id if self.subscribed else None
+                await self.set_gated(await self.server.has_gate(self.about["cwd"], loaded))
                 await self._watcher.before_tools(self.id, each.at)  # no hook comes between a reply and its tools
 
     def _requests(self) -> dict[str, Open]:
