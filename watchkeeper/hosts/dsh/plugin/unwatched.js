@@ -23,6 +23,7 @@ export class Unwatched {
   }
 
   set(id, unwatched) {
+    if (this.has(id) === unwatched) return
     try {
       if (!unwatched) return rmSync(this.#path(id), { force: true })
       mkdirSync(this.directory, { recursive: true, mode: 0o700 })
