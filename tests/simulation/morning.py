@@ -59,10 +59,9 @@ class Morning:
         return [event for event in self.sessions[session].events if event["tick"] < before]
 
     def could_know(self, session, event):
-        """A crash may take an event both from DSH's log and from the wire."""
-        heard = (
-            each.cause.at for each in self.entries if each.session == session and getattr(each.cause, "cursor", "")
-        )
+        """A crash may take a turn's end both from DSH's log and from the wire. Its own has the same seq and time."""
+        causes = (each.cause for each in self.entries if each.session == session)
+        heard = (each.at for each in causes if isinstance(each, i.TurnFailed) and each.failure.code != "INTERRUPTED")
         return event in self.sessions[session].events or event["time"] in heard
 
     def last_wish(self, session, before=float("inf")):
