@@ -95,7 +95,8 @@ async def test_a_turn_that_began_and_died_while_we_were_away_is_found_without_lo
     await world.crash()
     await world.join()
 
-    assert world.seen.kinds(unknown) == ["SessionSeen", "TurnStarted", "TurnFailed", "Rejoined"]
+    earlier = [] if set_back_ms else ["TurnStarted", "StepFinished", "TurnEnded", "PersonSpoke"]
+    assert world.seen.kinds(unknown) == ["SessionSeen", *earlier, "TurnStarted", "TurnFailed", "Rejoined"]
     for session in (known, unknown):
         started, failed, rejoined = world.seen.log[session][-3:]
         assert (started.turn, started.by_person, started.late, failed.failure.code) == (2, True, True, "INTERRUPTED")

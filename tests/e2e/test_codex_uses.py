@@ -98,6 +98,18 @@ def test_a_loop_beside_a_terminal_is_set_aside_and_goes_on_when_that_ends(produc
     assert answer_of(product, session) == "Built"
 
 
+def test_a_forgotten_thread_goes_on_and_its_past_stays_forgotten(product):
+    session = product.lab.open_session("Forget this")
+    product.rests(session)
+    product.cli("forget", session)
+    product.lab.call("thread/name/set", threadId=session, name="Renamed")
+    product.rests(product.start("Meanwhile"))
+    assert product.state(session) is None
+    product.lab.prompt(session, "Again")
+    until(lambda: (state := product.state(session)) and state.turn.number == 2 and state.at_rest)
+    assert [ended.turn for ended in product.events(session, TurnEnded)] == [2]
+
+
 def test_a_server_is_not_waited_for(product):
     server = product.lab.work / "uvicorn"
     server.write_text("#!/bin/sh\nexec sleep 600\n")

@@ -167,14 +167,15 @@ class Plugin(Operations):
             self.learn_retirement(each)
         return [each.id for each in found]
 
-    def op_read(self, session, cursor):
+    def op_read(self, session, cursor, since=None):
         found = self.dsh.sessions.get(session)
         if not found or found.subagent:
             return {"events": [], "unseen": 0, "subagent": bool(found)}
         found.flush()
         past = found.events[: self._first_pushed.get(session)]
         unseen = first_unseen(past, cursor) if cursor else len(past)
-        start = max((event["seq"] for event in past[:unseen] if event["type"] == "turn/start"), default=-1)
+        old = (event for event in past[:unseen] if cursor or since is None or event["time"] <= since)
+        start = max((event["seq"] for event in old if event["type"] == "turn/start"), default=-1)
         events = [
             event | {"data": event["data"] | {"shutdown": inbox.emptied_at_shutdown(found, event)}}
             if event["data"].get("outcome") == "canceled"

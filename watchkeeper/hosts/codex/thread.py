@@ -66,8 +66,12 @@ class Thread:
         await self.sync()
 
     async def sync(self) -> None:
-        if not self.caught_up or await self._watcher.cursor(self.id) is None:
-            await self._catch_up()
+        if not self.caught_up:
+            await self._catch_up(self.server.since)
+        elif await self._watcher.cursor(self.id) is None:  # it was forgotten, and all before its next turn stays so
+            if not any(line.kind == "task_started" for line in self._lines(self.state.place.offset)):
+                return
+            await self._catch_up(None, read_to=self.state.place.offset)
         if not self.path.exists():
             self.about = await self._daemon.about(self.id)
         for line in self._lines(self.state.place.offset):
@@ -223,27 +227,26 @@ class Thread:
             abilities=Abilities(gate=self.gated, withdrawal=self.gated),
         )
 
-    async def _catch_up(self) -> None:
+    async def _catch_up(self, since: int | None, read_to: int = 0) -> None:
         cursor, server = await self._watcher.cursor(self.id), self.server
         self.gated = await server.has_gate(self.about["cwd"])
         # The status must be older than the lines, or a turn that began in between would seem to have died.
         looked_at = now_ms()
         self.about = await self._daemon.about(self.id)
-        missed = await self._replay(Place.at(cursor), looked_at)
+        missed = await self._replay(Place.at(cursor), looked_at, read_to)
         is_at_rest = self.about["status"]["type"] != "active"
         if self.state.turn and is_at_rest and self.loaded:
             # Either the turn's end is about to be written, or a TUI has loaded the thread again after a crash.
             await anyio.sleep(_WRITES_WITHIN_S)
-            missed = await self._replay(Place.at(cursor), looked_at)
+            missed = await self._replay(Place.at(cursor), looked_at, read_to)
         if self.state.turn and is_at_rest:
             ended_at = max(self.state.last_at, min(server.last_heard or 0, now_ms()) if cursor else 0)
             missed += await self._write(Mark(type="died", at=ended_at))
         missed = [replace(each, late=True) for each in missed]
         seen = self._seen()
         if cursor is None:
-            # Work that was left undone while nobody listened is news, whatever the clock said.
-            undone = server.since and self.id in server.grown and self.state.ending != "completed"
-            missed = introduction(replace(seen, answer=self.state.answer), missed, 0 if undone else server.since)
+            undone = self.id in server.grown and self.state.ending != "completed"
+            missed = introduction(replace(seen, answer=self.state.answer), missed, since, left_undone=undone)
             self.state.unasked = []
         await report_missed(self._watcher, self.id, missed)
         if self.state.delegates:
@@ -255,7 +258,7 @@ class Thread:
         await self._watcher.observe(self.id, self._rejoined())
         self.caught_up = True
 
-    async def _replay(self, cursor: Place, looked_at: int) -> list[i.Observation]:
+    async def _replay(self, cursor: Place, looked_at: int, read_to: int) -> list[i.Observation]:
         """Returns what lies beyond the cursor. A turn that began on this connection is left for `sync`."""
         file, self.state = self.server.places.journal(self.id), Translator(self.server.process, self.server.zone)
         marks = journal.marks_in(file)
@@ -265,7 +268,7 @@ class Thread:
         if any(mark.type == "file" for mark in marks[cursor.marks :]):
             cursor = Place(cursor.marks)
         lines = await anyio.to_thread.run_sync(self._lines)
-        told = max(cursor.offset, marks[-1].offset)
+        told = max(cursor.offset, marks[-1].offset, read_to)
         live_from = min(looked_at, self.server.joined_at) if self.loaded else looked_at
         starts = (at for at, line in enumerate(lines) if line.kind == "task_started" and line.end > told)
         lines = lines[: next((at for at in starts if live_from <= lines[at].at <= now_ms()), None)]

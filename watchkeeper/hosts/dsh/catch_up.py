@@ -58,7 +58,7 @@ def catch_up(past: Past, cursor: Cursor | None, since: int | None, now: int) -> 
             missed += found
     if cursor is None and past.tip:
         seen = SessionSeen(at=now, title=translator.title, directory=past.directory, answer=translator.answer)
-        missed = introduction(seen, missed, 0 if past.unwatched and since else since)
+        missed = introduction(seen, missed, since, left_undone=past.unwatched)
     translator.place = (past.tip.seq, past.tip.time) if past.tip else None
     for call in past.calls:
         missed += translator.count(call, late=True)

@@ -181,7 +181,7 @@ class Watching:
         cursor = Cursor.parse(saved) if saved else None
         try:
             async with self._reads:
-                past = await self.link.call("read", Past, session=session, cursor=on_the_wire(saved))
+                past = await self.link.call("read", Past, session=session, cursor=on_the_wire(saved), since=self._since)
         except HostError as error:
             log.warning("Cannot read session %s: %s", session, error)
             past = Past(events=[], unseen=0)

@@ -89,9 +89,7 @@ class Translator:
         if cursor is None:
             self._title = self._title or self._named(title, "")
             seen = i.SessionSeen(at=now, title=self._title, directory=self._directory, answer=self._answer)
-            # Work that was left undone while nobody listened is news, whatever the clock said.
-            undone = since and self._unwatched and self._ending != "completed"
-            missed = introduction(seen, missed, 0 if undone else since)
+            missed = introduction(seen, missed, since, left_undone=self._unwatched and self._ending != "completed")
         opened = [i.RequestOpened(at=now, request=request_of(asked), late=True) for asked in self._open.values()]
         rejoined = i.Rejoined(
             at=now,

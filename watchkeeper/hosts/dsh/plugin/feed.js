@@ -203,14 +203,15 @@ export class Feed {
     if (isQuit(cause)) this.#quitting.add(agent.session)
   }
 
-  /** What lies between the cursor and the first pushed event, from its turn's start and with every inbox change. */
-  async read({ session: id, cursor }) {
+  /** From the cursor, or else the time `since`, to the first pushed event: in whole turns, with every inbox change. */
+  async read({ session: id, cursor, since }) {
     const found = await peek(this.dsh, id)
     if (!found || isSubagent(found)) return { events: [], unseen: 0, subagent: Boolean(found) }
     if (!found.cold) await this.dsh.sessions.flush(this.dsh.sessions.get(id))
     const past = found.events.slice(0, this.#lanes.get(id)?.from)
     const unseen = cursor ? firstUnseen(past, cursor) : past.length
-    const start = past.findLastIndex(({ type, seq }) => type === 'turn/start' && seq < unseen)
+    const isOld = ({ seq, time }) => (cursor ? seq < unseen : time <= (since ?? Infinity))
+    const start = past.findLastIndex((event) => event.type === 'turn/start' && isOld(event))
     const events = []
     for (const event of past) {
       const wanted = event.seq >= start || ['agent/inbox/spliced', 'session/title'].includes(event.type)
