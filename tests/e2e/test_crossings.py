@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from machines.events.inputs import StepFinished
+from machines.events.inputs import StepFinished, TurnEnded, WaitEnded
 from tests.e2e.product import QUICK
 from tests.e2e.scenes import FULL, begin, being_briefed, busy, heard, held, job, last_request, summary
 from tests.e2e.test_handoff import carried_on, finished, listed, notices
@@ -274,9 +274,11 @@ def test_a_question_is_called_one_at_first_contact(product):
 
 def test_the_time_after_a_stop_during_a_wait_is_no_work(product):
     session = begin(product, ASKS, bash("true"), Reply("done"))
-    worked_ms = product.reaches(session, "waiting").meter.worked_ms
+    before_wait_ms = product.reaches(session, "waiting").meter.worked_ms
     press_stop(product, session)
-    assert product.rests(session).meter.worked_ms == worked_ms
+    worked_ms = product.rests(session).meter.worked_ms
+    [wait], [turn] = product.events(session, WaitEnded), product.events(session, TurnEnded)
+    assert worked_ms - before_wait_ms == turn.at - wait.at
     written_at = time.time() * 1000
     assert answered(product, session, "MORE!").meter.worked_ms - worked_ms <= time.time() * 1000 - written_at
 
