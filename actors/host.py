@@ -44,7 +44,7 @@ class Watcher(Protocol):
     After each connection the host catches up, from their cursors, on the `unsettled` sessions, on those that it has
     loaded, and on those that have changed since `watched_until`. It ends each with `Rejoined`, and then calls `joined`.
     Any other session is caught up in the same way when it next stirs. One with no cursor gets `SessionSeen`, the
-    turns that began after `watched_until`, and `Rejoined`. Of subagents, only `Spent` and `SubagentAsked` are
+    turns that went on after `watched_until`, and `Rejoined`. Of subagents, only `Spent` and `SubagentAsked` are
     reported, as their chain's. Only the person settles a request, in the host or through `PassAnswer`.
     """
 
