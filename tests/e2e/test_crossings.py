@@ -277,8 +277,8 @@ def test_the_time_after_a_stop_during_a_wait_is_no_work(product):
     before_wait_ms = product.reaches(session, "waiting").meter.worked_ms
     press_stop(product, session)
     worked_ms = product.rests(session).meter.worked_ms
-    [wait], [turn] = product.events(session, WaitEnded), product.events(session, TurnEnded)
-    assert worked_ms - before_wait_ms == turn.at - wait.at
+    [turn] = product.events(session, TurnEnded)  # DSH may end the wait by itself, a moment earlier
+    assert worked_ms - before_wait_ms == sum(turn.at - wait.at for wait in product.events(session, WaitEnded))
     written_at = time.time() * 1000
     assert answered(product, session, "MORE!").meter.worked_ms - worked_ms <= time.time() * 1000 - written_at
 
@@ -295,3 +295,17 @@ def test_a_step_that_ran_unsupervised_renews_no_budget(product):
     release.set()
     assert rests_after(product, session, 2).stop.reason == "token-budget"
     assert (turns_asked(product, session), len(product.events(session, StepFinished))) == (3, 3)
+
+
+def test_a_message_that_the_person_deleted_stays_deleted_after_a_crash(product):
+    session, _ = busy(product)
+    product.lab.prompt(session, "DELETED!")
+    [queued] = product.lab.events(session, "agent/inbox/spliced")[-1]["data"]["inserted"]
+    request = {"sessionId": session, "itemId": queued["id"], "action": {"kind": "remove"}}
+    product.lab.call("session/updateQueue", request=request)
+    with supervisor_down(product):  # catching up puts DSH's log on disk
+        pass
+    product.lab.kill()
+    rests_after(product, session, 2)
+    assert "DELETED!" not in last_request(product, session).user_text
+    assert not product.lab.events(session, "turn/start")[2:]

@@ -33,6 +33,14 @@ def emptied_at_shutdown(session, event):
     return not session.loaded
 
 
+def delete(session, message_id):
+    """As a person does, with the plugin's confirmation."""
+    session.replace(message_id)
+    source, content = {"kind": "watchkeeper", "withdrawn": True}, [{"type": "text", "text": "Deleted"}]
+    session.splice(STEP, 0, 0, [{"id": "wk-deleted", "content": content, "source": source, "purpose": "deleted"}])
+    session.replace("wk-deleted")
+
+
 def trace(session):
     lists, arrived, read, claimed, deleted, stranded = {STEP: [], TURN: []}, set(), set(), {}, {}, {}
     for event in session.events:

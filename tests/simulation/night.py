@@ -15,6 +15,7 @@ from machines import asking
 from machines.events import inputs as i
 from machines.events.system import HostJoined
 from machines.policy.settings import Alerts, Budget, Checks, Handoff, Policy, Recovery, Rule
+from tests.simulation import inbox
 from tests.simulation.dsh import MODELS
 from tests.simulation.session import BACKUP, MAIN, PROJECT, TEXT_ONLY, is_ours
 from watchkeeper.demo.script import Reply, ToolCall, bash
@@ -294,7 +295,7 @@ class Night:
         found = self.rig.dsh.sessions[session]
         if self.rig.dsh.up and (ours := [message["id"] for message in found.waiting if is_ours(message)]):
             self._note("delete", session, ours[0])
-            self.rig.dsh.load(session).replace(ours[0])
+            inbox.delete(self.rig.dsh.load(session), ours[0])
 
     def set_goal(self, session):
         if self.rig.dsh.up and not self.rig.dsh.sessions[session].goal:

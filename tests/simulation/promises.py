@@ -89,12 +89,12 @@ def a_notes_status_is_true(morning):
 
 
 def a_deleted_note_is_not_read(morning):
-    """Unless a crash of DSH took the deletion from its log."""
+    """Unless a crash of DSH took the deletion from its log, or the confirmation that is written with it."""
     for act in morning.night.acts:
         if act.kind == "delete" and act.detail in morning.notes() and act.detail in morning.read_ids:
             later = (event for event in morning.events(act.session) if event["tick"] > act.tick)
-            deletion = next(event for event in later if event["data"].get("outcome") == "canceled")
-            if deletion in morning.sessions[act.session].events:
+            confirmation = next(event for event in later if "wk-deleted" in str(event["data"].get("inserted")))
+            if confirmation in morning.sessions[act.session].events:
                 yield f"{act.detail} was read after the person deleted it in {act.session}"
 
 

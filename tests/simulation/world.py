@@ -8,6 +8,7 @@ from contextlib import asynccontextmanager
 import anyio
 
 from machines.vocabulary import Attachment
+from tests.simulation import inbox
 from tests.simulation.agenda import Agenda
 from tests.simulation.dsh import POLL_S, Dsh
 from tests.simulation.plugin import Plugin
@@ -97,7 +98,7 @@ class SimulatedWorld(World):
         self.dsh.archive(session)
 
     async def delete(self, session, message):
-        self.dsh.load(session).replace(message)
+        inbox.delete(self.dsh.load(session), message)
 
     async def set_goal(self, session, objective, rounds):
         self.dsh.set_goal(self.dsh.load(session), objective, rounds)

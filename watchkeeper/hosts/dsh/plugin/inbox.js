@@ -3,6 +3,12 @@ import { died } from './runtime.js'
 
 const OUR_PREFIX = 'wk-'
 const SIGNS_OF_LIFE = ['turn/start', 'step/start', 'assistant/message']
+const DELETED = {
+  id: `${OUR_PREFIX}deleted`,
+  role: 'user',
+  content: [{ type: 'text', text: '[watchkeeper] A waiting message was deleted.' }],
+  source: { kind: 'watchkeeper', withdrawn: true },
+}
 
 export const isOurs = (message) => message.id.startsWith(OUR_PREFIX)
 
@@ -19,6 +25,20 @@ export function emptiedAtShutdown(events, { seq, data }, cold) {
     if (SIGNS_OF_LIFE.includes(type) || later.inserted?.length) return false
   }
   return cold
+}
+
+/** Breaks that silence after each deletion, or a crash would make it look like a shutdown's, and undo it. */
+export function confirmDeletions(agent) {
+  const { inbox } = agent
+  const { remove } = Object.getPrototypeOf(inbox)
+  inbox.remove = (id) => {
+    const [message, removed] = [waiting(agent).find((each) => each.id === id), remove.call(inbox, id)]
+    if (message && (isFromPerson(message) || isOurs(message)) && !message.source.withdrawn) {
+      inbox.splice('next-step', 0, 0, [DELETED])
+      inbox.splice('next-step', 0, 1, [])
+    }
+    return removed
+  }
 }
 
 /**

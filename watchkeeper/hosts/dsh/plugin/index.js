@@ -11,7 +11,7 @@ import { catalog, defaultGauge } from './gauge.js'
 import { history } from './history.js'
 import { askForHome } from './home.js'
 import { dropImages } from './images.js'
-import { keepOursInOrder } from './inbox.js'
+import { confirmDeletions, keepOursInOrder } from './inbox.js'
 import { passOnWhatRuns } from './inheritance.js'
 import { PROVIDER_CHANGES, Keys } from './keys.js'
 import { ModelOps } from './models.js'
@@ -92,6 +92,7 @@ export function apply(ctx, config) {
       for (const listener of [feed, stops]) listener.overhear(agent, cause)
       return cancel.call(agent, cause, options)
     }
+    confirmDeletions(agent)
     keepOursInOrder(agent)
     retired.learn(agent.id, agent.session.snapshotEvents())
   }
