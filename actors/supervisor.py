@@ -151,6 +151,10 @@ class Supervisor:
         """Whether one of that host's has."""
         return self.tasks is not None and bool(self.watchers[host].connections)
 
+    def joined_at(self, host: str) -> int:
+        """When one last did. The log has that only a transaction later."""
+        return self.watchers[self.host(host).name].joined_at
+
     def reaches(self, session: str) -> bool:
         """Whether the session's own has. Until then the log may be out of date."""
         name = state.host if (state := self.state(session)) else ""

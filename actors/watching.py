@@ -43,6 +43,7 @@ class HostWatcher:
         before_tools: BeforeTools,
     ) -> None:
         self.connections: set[str] = set()
+        self.joined_at = 0
         self.alarm, self._storage_alarm = alarms
         self._host = host
         self._committer = committer
@@ -123,7 +124,8 @@ class HostWatcher:
 
     def joined(self, connection: str = "") -> None:
         self.connections.add(connection)
-        self._committer.record(system.HostJoined(at=self._committer.now(), host=self._host.name, connection=connection))
+        self.joined_at = self._committer.now()
+        self._committer.record(system.HostJoined(at=self.joined_at, host=self._host.name, connection=connection))
         self.alarm.joined()
         self._on_joined()
 

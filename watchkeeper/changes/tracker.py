@@ -13,7 +13,6 @@ from actors.session import ActorCrashed
 from actors.supervisor import Supervisor
 from eventstore.errors import StorageError
 from machines.events.inputs import FilesMeasured
-from machines.events.system import HostJoined
 from machines.state import State
 from watchkeeper.changes.baseline import Baseline, Difference, left_in
 from watchkeeper.explain.outcomes import awaits_background, outcome_of
@@ -112,8 +111,8 @@ class Tracker:
     async def _measure(self, stretch: _Stretch, last: Difference | None) -> Difference | None:
         supervisor, baseline = self._supervisor, stretch.baseline
         try:
-            state, joined = supervisor.live_state(baseline.root), supervisor.log.reader.last_system(HostJoined)
-            ended_unseen = stretch.at_rest and state and joined and state.turn.at < joined.at
+            state = supervisor.live_state(baseline.root)
+            ended_unseen = stretch.at_rest and state and state.turn.at < supervisor.joined_at(state.host)
             until = state.turn.at if state and ended_unseen else None
             found = await _aside(lambda: baseline.difference(self._home, until))
             if (stretch.at_rest or found != last) and supervisor.live_state(
