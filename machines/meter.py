@@ -49,7 +49,8 @@ def _rejoined(state: State, now: i.Rejoined) -> State:
 
 @FOLDS.on(i.ModelChosen)
 def _model_chosen(state: State, chosen: i.ModelChosen) -> State:
-    return in_meter(state, chosen=(chosen.model, chosen.capacity))
+    model = state.meter.model if state.abilities.gate else chosen.model  # with no gate, no step may come to name it
+    return in_meter(state, model=model, chosen=(chosen.model, chosen.capacity))
 
 
 def on_model(state: State, model: Model, declared: Capacity | None) -> State:

@@ -144,7 +144,7 @@ class Spent(Observation, tag="call.counted", kw_only=True):
 
 
 class ModelChosen(Observation, tag="model.chosen", kw_only=True):
-    """For the next request, by anybody. It is only shown: what is decided goes by the model that a step has."""
+    """For the next request, by anybody. Where a gate names each step's model, what is decided goes by that."""
 
     model: Model
     capacity: Capacity | None = None  # the supervisor adds it, from the host's catalog

@@ -7,7 +7,7 @@ from machines.failures.signals import BROKEN_REPLY
 from machines.policy.settings import Rule
 from machines.session.owed import owed_alerts, wake_time
 from machines.turn import Open
-from machines.vocabulary import Reason
+from machines.vocabulary import Abilities, Reason
 from tests.machines.story import BACKUP, HOUR, MAIN, NOON, TINY, Story, only, policy, running
 
 OVERFLOW = (400, "prompt is too long: 205030 tokens > 200000 maximum")
@@ -260,6 +260,15 @@ def test_it_comes_back_too_if_the_session_was_joined_in_the_step_that_failed():
     story.end()
     story.wake()
     assert (story.owed.model, story.owed.expected) == (MAIN, BACKUP)
+
+
+def test_without_a_gate_it_comes_back_to_the_model_that_was_last_chosen():
+    story = Story(policy(fallback_models=(BACKUP,), switch_after=1))
+    story.tell(i.Rejoined, turn=0, turn_open=False, model=TINY, abilities=Abilities(gate=False))
+    story.tell(i.ModelChosen, model=MAIN)
+    story.prompt().fail(503)
+    story.wake()
+    assert (story.owed.expected, story.state.chain.fallback.original) == (MAIN, MAIN)
 
 
 def test_a_model_that_the_person_chose_is_left_alone():
