@@ -297,15 +297,23 @@ def test_a_step_that_ran_unsupervised_renews_no_budget(product):
     assert (turns_asked(product, session), len(product.events(session, StepFinished))) == (3, 3)
 
 
-def test_a_message_that_the_person_deleted_stays_deleted_after_a_crash(product):
-    session, _ = busy(product)
-    product.lab.prompt(session, "DELETED!")
+def delete_queued(product, session):
     [queued] = product.lab.events(session, "agent/inbox/spliced")[-1]["data"]["inserted"]
     request = {"sessionId": session, "itemId": queued["id"], "action": {"kind": "remove"}}
     product.lab.call("session/updateQueue", request=request)
+
+
+def test_a_message_that_the_person_deleted_stays_deleted_after_a_crash(product):
+    (session, _), (archived, _) = busy(product), busy(product)
+    for each, delete in ((session, delete_queued), (archived, archive)):
+        product.lab.prompt(each, "DELETED!")
+        delete(product, each)
     with supervisor_down(product):  # catching up puts DSH's log on disk
         pass
     product.lab.kill()
     rests_after(product, session, 2)
-    assert "DELETED!" not in last_request(product, session).user_text
-    assert not product.lab.events(session, "turn/start")[2:]
+    product.lab.call("workspace/unarchiveSession", request={"sessionId": archived})
+    product.cli("resume", archived)
+    for each in (session, archived):
+        assert rests_after(product, each, 2).turn.number == 2
+        assert "DELETED!" not in last_request(product, each).user_text

@@ -4,7 +4,8 @@ import json
 import math
 from itertools import count
 
-from tests.simulation.session import BACKUP, MAIN, STEP, TEXT_ONLY, TURN, Session, text_of
+from tests.simulation.inbox import confirm_deletion
+from tests.simulation.session import BACKUP, MAIN, STEP, TEXT_ONLY, TURN, Session, is_from_person, is_ours, text_of
 from watchkeeper.demo.script import Request
 
 # Each model's window, and the tokens that it reserves for its reply.
@@ -110,7 +111,10 @@ class Dsh:
         session = self.sessions[name]
         session.archived = True
         if session.turn_open:
+            deleted = session.waiting
             self._empty_inbox(session)
+            if any(is_from_person(each) or is_ours(each) for each in deleted):
+                confirm_deletion(session)
             self.stop(name)
 
     def _empty_inbox(self, session, **why):

@@ -34,8 +34,12 @@ def emptied_at_shutdown(session, event):
 
 
 def delete(session, message_id):
-    """As a person does, with the plugin's confirmation."""
+    """As a person does."""
     session.replace(message_id)
+    confirm_deletion(session)
+
+
+def confirm_deletion(session):
     source, content = {"kind": "watchkeeper", "withdrawn": True}, [{"type": "text", "text": "Deleted"}]
     session.splice(STEP, 0, 0, [{"id": "wk-deleted", "content": content, "source": source, "purpose": "deleted"}])
     session.replace("wk-deleted")

@@ -27,18 +27,15 @@ export function emptiedAtShutdown(events, { seq, data }, cold) {
   return cold
 }
 
-/** Breaks that silence after each deletion, or a crash would make it look like a shutdown's, and undo it. */
-export function confirmDeletions(agent) {
-  const { inbox } = agent
-  const { remove } = Object.getPrototypeOf(inbox)
-  inbox.remove = (id) => {
-    const [message, removed] = [waiting(agent).find((each) => each.id === id), remove.call(inbox, id)]
-    if (message && (isFromPerson(message) || isOurs(message)) && !message.source.withdrawn) {
-      inbox.splice('next-step', 0, 0, [DELETED])
-      inbox.splice('next-step', 0, 1, [])
-    }
-    return removed
+/** Breaks that silence if `act` deletes a message, or DSH's next end would make it look like a shutdown's doing. */
+export function confirmingDeletions(agent, act) {
+  const kept = () => waiting(agent).filter((each) => (isFromPerson(each) || isOurs(each)) && !each.source.withdrawn)
+  const [before, result] = [kept().length, act()]
+  if (kept().length < before) {
+    agent.inbox.splice('next-step', 0, 0, [DELETED])
+    agent.inbox.splice('next-step', 0, 1, [])
   }
+  return result
 }
 
 /**

@@ -11,7 +11,7 @@ import { catalog, defaultGauge } from './gauge.js'
 import { history } from './history.js'
 import { askForHome } from './home.js'
 import { dropImages } from './images.js'
-import { confirmDeletions, keepOursInOrder } from './inbox.js'
+import { confirmingDeletions, keepOursInOrder } from './inbox.js'
 import { passOnWhatRuns } from './inheritance.js'
 import { PROVIDER_CHANGES, Keys } from './keys.js'
 import { ModelOps } from './models.js'
@@ -22,7 +22,7 @@ import { PREFIX, proxy } from './proxy.js'
 import { readiness } from './readiness.js'
 import { Requests } from './requests.js'
 import { Retired, retirementOps } from './retired.js'
-import { isSubagent, missing, services } from './runtime.js'
+import { isQuit, isSubagent, missing, services } from './runtime.js'
 import { scriptOps } from './scripts.js'
 import { sessionOps } from './sessions.js'
 import { Spending } from './spending.js'
@@ -90,9 +90,11 @@ export function apply(ctx, config) {
     const { cancel } = Object.getPrototypeOf(agent)
     agent.cancel = (cause, options) => {
       for (const listener of [feed, stops]) listener.overhear(agent, cause)
-      return cancel.call(agent, cause, options)
+      const act = () => cancel.call(agent, cause, options)
+      return isQuit(cause) ? act() : confirmingDeletions(agent, act)
     }
-    confirmDeletions(agent)
+    const { remove } = Object.getPrototypeOf(agent.inbox)
+    agent.inbox.remove = (id) => confirmingDeletions(agent, () => remove.call(agent.inbox, id))
     keepOursInOrder(agent)
     retired.learn(agent.id, agent.session.snapshotEvents())
   }
