@@ -27,12 +27,12 @@ class Setting(NamedTuple):
 
 class Keys(NamedTuple):
     values: tuple[str, ...] = ()
-    variables: tuple[str, ...] = ()  # that hold more
+    variables: tuple[Setting, ...] = ()  # each with the name of a variable in place of its value
 
     def given(self, environ: Mapping[str, str]) -> Iterator[str]:
         yield from self.values
-        for name in self.variables:
-            yield from _as_key(environ.get(name, ""))
+        for table, name, variable in self.variables:
+            yield from _keys_in(table, name, environ.get(variable, ""))
 
 
 def settings_in(node: object, name: str = "", table: str = "") -> Iterator[Setting]:
@@ -50,18 +50,22 @@ def settings_in(node: object, name: str = "", table: str = "") -> Iterator[Setti
 
 def keys_among(settings: Iterable[Setting]) -> Keys:
     values: list[str] = []
-    variables: list[str] = []
+    variables: list[Setting] = []
     for table, name, value in settings:
-        is_named_so = _SECRET_FIELD.search(name)
         if _NAMES_A_VARIABLE.search(name) or _NAMES_A_VARIABLE.search(table):
-            variables.append(value)
+            variables.append(Setting(table, "key", value))
         elif named := _REFERENCE.findall(value):
-            variables += named if is_named_so else ()
-        elif is_named_so or (_PASSED_ON.search(table) and _is_opaque(_SCHEME.sub("", value))):
-            values += _as_key(value)
-        else:  # a password, the login in a URL, or a command's --token
-            values += in_variables({name: value}) if name else secrets_in(f"{value}\n")
+            variables += (Setting(table, name, variable) for variable in named)
+        else:
+            values += _keys_in(table, name, value)
     return Keys(tuple(values), tuple(variables))
+
+
+def _keys_in(table: str, name: str, value: str) -> Iterable[str]:
+    if _SECRET_FIELD.search(name) or (_PASSED_ON.search(table) and _is_opaque(_SCHEME.sub("", value))):
+        return _as_key(value)
+    # A password, the login in a URL, or a command's --token
+    return in_variables({name: value}) if name else secrets_in(f"{value}\n")
 
 
 def _is_opaque(value: str) -> bool:
