@@ -13,7 +13,7 @@ NEVER = -1
 class Entry(NamedTuple):
     """An input that was committed."""
 
-    tick: int
+    tick: float  # its transaction's, and a fraction for its place in that
     session: str
     cause: i.Input
     decisions: list
@@ -35,7 +35,11 @@ class Morning:
         self.states = {name: state for name in self.sessions if (state := self.rig.reader.state(name))}
         self.read = [(name, each) for name, session in self.sessions.items() for each in session.all("user/message")]
         self.read_ids = Counter(message["id"] for _, message in self.read)
-        self.entries = [Entry(tick, c.state.session, *c) for _, tick, commits in self.rig.committed for c in commits]
+        self.entries = [
+            Entry(tick + place / len(commits), commit.state.session, *commit)
+            for _, tick, commits in self.rig.committed
+            for place, commit in enumerate(commits)
+        ]
 
     def logged(self, kind, session=None):
         return [r for r in self.records if isinstance(r.event, kind) and session in (None, r.session)]
