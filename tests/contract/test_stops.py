@@ -12,6 +12,7 @@ from tests.contract.scenes import (
     busy,
     declared,
     finished,
+    handed_off,
     heard,
     held,
     message,
@@ -108,6 +109,14 @@ async def test_archiving_is_a_stop_too_when_only_the_persons_own_message_waits(w
     with pytest.raises(HostUnavailable):
         await set_inbox(world, session, wake=True)
     assert len(world.seen.of(session, PersonStopped)) == len(world.model.requests(session=session)) == 1
+
+
+async def test_archiving_is_a_stop_when_we_come_to_move_a_message_there(world):
+    old, new = await handed_off(world)
+    await world.archive(new)
+    await world.say(old, "LATE!")
+    await world.seen.ended(old, 2)
+    await refused(world, new, await declared(world, new, wake=True, sources=(old,)))
 
 
 async def test_archiving_is_a_stop_when_we_come_to_make_a_successor(world):

@@ -101,7 +101,8 @@ class Delivery:
 
         if wake:
             self._require_unmoved(agent, cursor, old, sourceCursor)
-            for each in filter(None, (agent, old) if messages or any(map(is_from_person, agent.waiting)) else ()):
+            theirs = any(is_from_person(message) for each in (agent, *earlier) for message in each.waiting)
+            for each in filter(None, (agent, old) if messages or theirs else ()):
                 self.require_unarchived(agent, each)
         if old:
             self.retired[old.id] = session

@@ -93,7 +93,7 @@ export const setInbox = (dsh, home, retired, stops) => async (args) => {
   if (wake) {
     stops.requireUnmoved(agent, cursor, old, sourceCursor)
     // With none of ours or the person's, no work was cut: an archived session is then merely not woken.
-    if (messages.length || waiting(agent).some(isFromPerson))
+    if (messages.length || [agent, ...earlier].flatMap(waiting).some(isFromPerson))
       for (const each of old ? [agent, old] : [agent]) stops.requireUnarchived(agent, each)
     if (agent.phase?.kind === 'maintenance') throw failure('not-now', 'The session is being compacted.')
   }
