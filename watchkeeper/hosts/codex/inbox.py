@@ -32,7 +32,9 @@ async def set_inbox(watching: Watching, thread: Thread, effect: SetInbox, attach
     refused = {each.id: why for each in unknown if (why := _refusal(each, attachments, sees_images=sees_images))}
     wanted = tuple(each.id for each in effect.messages if each.id not in refused)
     if effect.wake:
-        await _check_wake(watching, thread, effect, has_work=bool(set(wanted) - mail.read or mail.waiting))
+        await _check_wake(
+            watching, thread, effect, has_work=bool(set(wanted) - mail.read or mail.waiting or effect.sources)
+        )
     letters = [_letter(each, attachments) for each in unknown if each.id not in refused]
     if wanted != mail.declared or any(mail.known.get(each.id) != each for each in letters):
         await thread.mark(Mark(type="declared", ids=wanted, letters=tuple(letters)))
