@@ -289,3 +289,12 @@ def test_a_daemon_that_is_asked_to_end_leaves_a_retry_and_a_handoff_to_the_next(
     assert [answer_of(product, each) for each in sessions.values()] == ["Over", "Done", "Done"]
     assert not product.events(sessions["Fill"], BriefFailed)
     assert len({short_id(each) for each in sessions.values()}) == 3 and len(short_id(sessions["Last"])) == 8
+
+
+def test_a_forgotten_thread_can_be_steered_by_its_whole_id(product):
+    session = product.lab.open_session("Forget this too")
+    product.rests(session)
+    product.cli("forget", session)
+    product.cli("steer", session, "Again", "--start", "--wait")
+    product.rests(session)
+    assert [ended.turn for ended in product.events(session, TurnEnded)] == [2]

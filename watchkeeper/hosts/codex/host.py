@@ -185,7 +185,8 @@ class CodexHost(Adapter):
                 await thread.mark(journal.Mark(type="stopped"))
 
     async def introduce(self, session: str) -> None:
-        await self.goes_on(session)
+        async with self._watched().at(session) as thread:
+            await thread.sync(wanted=True)
 
     async def facts(self, session: str) -> SessionFacts | None:
         if (about := await self._watched().about(session)) is None:

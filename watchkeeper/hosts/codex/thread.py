@@ -65,11 +65,12 @@ class Thread:
         self.caught_up &= self.path.name == self.state.file
         await self.sync()
 
-    async def sync(self) -> None:
+    async def sync(self, *, wanted: bool = False) -> None:
+        """A thread that was forgotten is reported again only at its next turn, or if it is `wanted` for a command."""
         if not self.caught_up:
             await self._catch_up(self.server.since)
         elif await self._watcher.cursor(self.id) is None:  # it was forgotten, and all before its next turn stays so
-            if not any(line.kind == "task_started" for line in self._lines(self.state.place.offset)):
+            if not (wanted or any(line.kind == "task_started" for line in self._lines(self.state.place.offset))):
                 return
             await self._catch_up(None, read_to=self.state.place.offset)
         if not self.path.exists():
