@@ -18,11 +18,20 @@ class Jumps:
         from anyio import current_time
 
         self._offset: Callable[[], int] = lambda: now() - round(current_time() * 1000)
-        self._last = self._offset()
+        self._reported = self._offset()
+        self._last_ms = 0
 
     def since_last_look(self) -> int:
-        last, self._last = self._last, self._offset()
-        return self._last - last if abs(self._last - last) >= _LEAST_JUMP_MS else 0
+        """Small steps count once they add up."""
+        by_ms = self._offset() - self._reported
+        if abs(by_ms) < _LEAST_JUMP_MS:
+            return 0
+        self._reported, self._last_ms = self._reported + by_ms, by_ms
+        return by_ms
+
+    def redated(self, at: int, now: int) -> int:
+        """A time that lies a jump's length ahead was read before the clock was set back."""
+        return min(now, at + self._last_ms) if self._last_ms < 0 and at - now >= _LEAST_JUMP_MS else at
 
 
 def local_zone() -> tzinfo:

@@ -53,7 +53,7 @@ class Committer:
         self._secrets = around.secrets
         self._committed = committed
         self._jumps = Jumps(around.now)
-        self._posted_at = self._set_back_ms = 0
+        self._posted_at = 0
         self._ready: dict[SessionActor, None] = {}
         self._system: list[SystemEvent] = []
         self._wanted = anyio.Event()
@@ -70,7 +70,6 @@ class Committer:
     def check_clock(self) -> None:
         """Before anything is posted that is dated after a jump."""
         if by_ms := self._jumps.since_last_look():
-            self._set_back_ms = max(0, -by_ms)
             for actor in self.actors.values():
                 if not actor.state.settled:
                     self.post(actor, ClockJumped(at=self.now(), by_ms=by_ms))
@@ -80,8 +79,8 @@ class Committer:
         self._posted_at = now
         if now != last or not self._ready:  # mail that comes at one moment needs one look
             self.check_clock()
-        if self._set_back_ms and message and message.at > now:  # dated by the old clock, whose deadlines have moved
-            message = replace(message, at=min(now, message.at - self._set_back_ms))
+        if message and message.at > now:  # or a rejoin would take it for a second jump
+            message = replace(message, at=self._jumps.redated(message.at, now))
         letter = Letter(message and self._secrets.for_log(actor.state.root, message), keep=keep)
         actor.mailbox.append(letter)
         self._ready[actor] = None

@@ -3,6 +3,7 @@ from itertools import pairwise
 import pytest
 import trio
 
+from actors.clock import Jumps
 from machines.events.decisions import ResumeRequested, StallFound, Stopped
 from machines.events.inputs import TurnEnded, Woke
 from tests.actors.shift import on_shift, slow_down
@@ -93,6 +94,16 @@ async def test_a_clock_that_is_set_back_while_the_host_is_away_moves_a_deadline_
         passed_ms = (shift.agenda.elapsed - shift.requests[session][1]) * 1000
         due = shift.supervisor.state(session).chain.fallback.return_at
         assert due - shift.agenda.now() == pytest.approx(left_ms - passed_ms, abs=100)
+
+
+async def test_a_small_step_back_is_not_taken_for_an_earlier_large_one(autojump_clock):
+    offset_ms = 0
+    jumps = Jumps(lambda: round(trio.current_time() * 1000) + offset_ms)
+    seen = []
+    for step_ms in (-90_000, -2000, -2000):
+        offset_ms += step_ms
+        seen.append((jumps.since_last_look(), jumps.redated(102_000, 100_000), jumps.redated(103_000, 100_000)))
+    assert seen == [(-90_000, 102_000, 13_000), (0, 102_000, 13_000), (-4000, 102_000, 99_000)]
 
 
 async def test_a_clock_that_is_set_back_does_not_delay_the_alert_about_a_host(autojump_clock, tmp_path):
