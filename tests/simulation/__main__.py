@@ -1,5 +1,6 @@
 """`make simulate SEEDS=10000` plays that many nights. `make simulate SEED=7` tells the story of one."""
 
+import gc
 import multiprocessing
 import sys
 import time
@@ -24,6 +25,8 @@ def main(seeds, first, seed):
         click.echo(f"{story(night)}\n{report(seed, broken) if broken else 'Every promise was kept.'}")
         sys.exit(bool(broken))
     failed, inputs, began = 0, 0, time.monotonic()
+    gc.freeze()
+    gc.set_threshold(50_000)  # collecting less often saves a seventh of a night's time
     with multiprocessing.Pool() as pool:
         for each, broken, count in pool.imap(_outcome, range(first, first + seeds), chunksize=10):
             inputs, failed = inputs + count, failed + bool(broken)
