@@ -65,9 +65,13 @@ class Probe(Effect, kw_only=True):
 
 
 class CancelTurn(Effect, kw_only=True):
-    """End this turn if it is still open, keeping the inbox and not pausing the goal. Outcome: `EffectDone`."""
+    """End this turn if it is still open, keeping the inbox and not pausing the goal. Outcome: `EffectDone`.
+
+    One that a probe would now excuse, or find quiet for less than `quiet_s`, is left to run. Outcome: `Probed`.
+    """
 
     turn: int
+    quiet_s: float = 0
 
 
 class CreateSuccessor(Effect, kw_only=True):

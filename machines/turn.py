@@ -168,7 +168,7 @@ def _probing(turn: Turn, probe: d.ProbeRequested) -> Turn:
 
 
 def _probed(turn: Turn, probed: i.Probed) -> Turn:
-    return replace(turn, at=max(probed.moved_at, turn.at), effect=None)
+    return replace(turn if isinstance(turn, Open) else _as(Open, turn), at=max(probed.moved_at, turn.at), effect=None)
 
 
 def _effect_over(turn: Turn, outcome: i.Outcome) -> Turn:
@@ -214,11 +214,12 @@ TABLE: tuple[Row, ...] = (
     (_OPEN, (i.StepAsked,), _step_asked),
     (_OPEN, (i.StepFinished,), _step_finished),
     ((Open,), (d.HoldRequested,), lambda turn, hold: _as(Holding, turn, step=hold.step, purpose=hold.purpose)),
-    ((Open, Holding), (i.WaitStarted,), lambda turn, wait: _as(Asking, turn, at=wait.at, on=wait.on)),
+    ((Open, Holding, Cancelling), (i.WaitStarted,),
+        lambda turn, wait: _as(Asking, turn, at=wait.at, on=wait.on)),
     ((Asking,), (d.Notified,), lambda turn, news: replace(turn, told=turn.told or news.about == "waiting")),
     ((Asking,), (i.WaitEnded,), lambda turn, wait: _as(Open, turn, at=wait.at)),
     ((Open, Holding), (d.ProbeRequested,), _probing),
-    ((Open,), (i.Probed,), _probed),
+    ((Open, Cancelling), (i.Probed,), _probed),
     ((Open,), (i.HostRetrying,), lambda turn, wait: replace(turn, retry_at=wait.due)),
     ((Open,), (d.StallFound,), lambda turn, stall: _as(Cancelling, turn, effect=stall.effect)),
     ((Open, Cancelling), (i.EffectDone, i.EffectFailed), _effect_over),

@@ -28,7 +28,7 @@ def owed(state: State) -> AnyEffect | None:
         case _, Open(effect=str(probe)):
             return Probe(id=probe)
         case _, Cancelling(effect=str(cancel)):
-            return CancelTurn(id=cancel, turn=state.turn.number)
+            return CancelTurn(id=cancel, turn=state.turn.number, quiet_s=state.policy.recovery.stall_after_s)
         case states.Compacting(effect=str(compact)), Resting():
             return Compact(id=compact)
         case states.Checking(effect=effect_id, timeout_s=timeout_s), _:

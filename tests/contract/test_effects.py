@@ -8,6 +8,7 @@ from machines.events.inputs import (
     HostCompacted,
     ModelChosen,
     StepAsked,
+    WaitStarted,
 )
 from tests.contract.scenes import (
     PNG,
@@ -18,6 +19,7 @@ from tests.contract.scenes import (
     message,
     set_inbox,
     start,
+    waiting,
 )
 from tests.world import until
 from watchkeeper.demo.model import Reply, bash
@@ -102,6 +104,21 @@ async def test_a_probe_tells_a_quiet_model_from_a_working_tool(world):
 
     await until(stalled)
     await world.stop(session)
+
+
+@pytest.mark.parametrize("doing", ["tool", "approval", "thinking"])
+async def test_a_turn_that_has_moved_since_its_stall_is_not_cancelled(world, doing):
+    if doing == "approval":
+        session = await waiting(world, "approval")
+        await world.seen.next(session, WaitStarted)
+    else:
+        flag = flag_in(world)
+        session = await start(world, blocked_on(flag) if doing == "tool" else Reply("Hm", fault="stall"))
+        await until(flag.exists if doing == "tool" else lambda: world.model.requests(session=session))
+    outcome = await world.host.perform(session, CancelTurn(id="c", turn=1, quiet_s=600 * (doing == "thinking")))
+    assert (outcome.excused, await world.turns_ended(session)) == (doing != "thinking", 0)
+    await world.stop(session)
+    assert (await world.seen.ended(session)).by_person
 
 
 async def leave_unread(world, session, text):

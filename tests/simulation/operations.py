@@ -100,12 +100,15 @@ class Operations(Delivery):
         excused = bool(agent.open_calls) or last["type"] == "compaction/start"
         return {"quietMs": max(0, self.dsh.agenda.now() - last["time"]), "excused": excused}
 
-    def op_cancelTurn(self, session, id, turn):
-        agent = self.dsh.sessions.get(session)
+    def op_cancelTurn(self, session, id, turn, quietMs):
+        agent, now = self.dsh.sessions.get(session), self.op_probe(session, id)
         if agent and agent.turn_open and agent.turn == turn:
+            if now["excused"] or now["quietMs"] < quietMs:
+                return now
             agent.armed = False
             self.dsh.cancel(agent, "hook")
             agent.flush()
+        return None
 
     def op_compact(self, session, id):
         agent = self.dsh.load(session)

@@ -5,7 +5,7 @@ from contextlib import suppress
 from functools import partial
 from math import ceil
 from types import NoneType
-from typing import TypeVar
+from typing import TypeVar, cast
 
 import anyio
 
@@ -37,6 +37,9 @@ class _Compaction(Wire, frozen=True):
 class _Progress(Wire, frozen=True):
     quiet_ms: int
     excused: bool
+
+
+_PROGRESS_IF_ANY = cast(type[_Progress | None], _Progress | None)
 
 
 class _Ran(Wire, frozen=True):
@@ -78,7 +81,10 @@ async def compact(link: Link, session: str, effect: e.Compact) -> Compacted:
 
 
 async def probe(link: Link, session: str, effect: e.Probe) -> Probed:
-    progress = await link.call("probe", _Progress, session=session, id=effect.id)
+    return _probed(effect, await link.call("probe", _Progress, session=session, id=effect.id))
+
+
+def _probed(effect: e.Effect, progress: _Progress) -> Probed:
     return Probed(at=now_ms(), effect=effect.id, quiet_s=progress.quiet_ms / 1000, excused=progress.excused)
 
 
@@ -92,13 +98,15 @@ async def run_command(link: Link, session: str, effect: e.RunCommand) -> Checked
 
 async def do(
     link: Link, session: str, effect: e.DropImages | e.CancelTurn | e.Reopen | e.PassAnswer | e.Notice
-) -> EffectDone:
+) -> EffectDone | Probed:
     call = partial(link.call, session=session, id=effect.id)
     match effect:
         case e.DropImages():
             await call("dropImages", NoneType, which=effect.which)
         case e.CancelTurn():
-            await call("cancelTurn", NoneType, turn=effect.turn)
+            moves = await call("cancelTurn", _PROGRESS_IF_ANY, turn=effect.turn, quietMs=round(effect.quiet_s * 1000))
+            if moves:
+                return _probed(effect, moves)
         case e.Reopen():
             await call("reopen", NoneType)
         case e.PassAnswer():

@@ -149,6 +149,8 @@ class World(Struct, omit_defaults=True):
                 return self.outcome(i.Compacted, before_tokens=FULL, after_tokens=ROOMY)
             case fx.Probe():
                 return self.outcome(i.Probed, quiet_s=10**5 * (self.stage == "hung"), excused=self.stage == "question")
+            case fx.CancelTurn() if self.stage in ("tools", "question") and effect.turn == self.turn:
+                return self.outcome(i.Probed, quiet_s=0, excused=True)
             case fx.CancelTurn() if self.stage != "rest" and effect.turn == self.turn:
                 self.end_turn(i.TurnEnded, outcome="cancelled")
             case fx.WriteBrief(ask_model=True) if self.broken == "provider":

@@ -354,6 +354,21 @@ def test_a_stalled_turn_is_cancelled_and_continued():
     story.resumed()
 
 
+@pytest.mark.parametrize("asks", [False, True])
+def test_a_turn_that_moves_before_its_cancel_arrives_goes_on(asks):
+    story = running()
+    story.wake()
+    story.tell(i.Probed, effect=story.owed.id, quiet_s=600)
+    cancel = story.owed
+    story.answer(tools=("ask_user_question" if asks else "bash",))
+    if asks:
+        story.tell(i.WaitStarted, on="question")
+    story.tell(i.Probed, effect=cancel.id, quiet_s=0, excused=True)
+    assert (cancel.quiet_s, story.state.phase, story.owed) == (600, "waiting" if asks else "running", None)
+    story.end("cancelled")
+    assert (story.state.halted, story.all(d.FailureJudged)) == (True, [])
+
+
 @pytest.mark.parametrize("probe", [{"quiet_s": 600, "excused": True}, {"quiet_s": 3}])
 def test_a_long_tool_or_a_slow_stream_is_no_stall(probe):
     story = running()

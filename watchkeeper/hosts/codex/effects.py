@@ -52,7 +52,7 @@ async def compact(thread: Thread, effect: e.Compact) -> i.Compacted:
     return i.Compacted(at=now_ms(), effect=effect.id, before_tokens=sizes["before"], after_tokens=sizes["after"])
 
 
-def probe(thread: Thread, effect: e.Probe) -> i.Probed:
+def probe(thread: Thread, effect: e.Probe | e.CancelTurn) -> i.Probed:
     turn = thread.state.turn
     excused = bool(thread.waits.open or thread.compacting or (turn and turn.calls))
     return i.Probed(at=now_ms(), effect=effect.id, quiet_s=(now_ms() - thread.heard_at) / 1000, excused=excused)

@@ -244,6 +244,8 @@ class CodexHost(Adapter):
             case e.DropImages():
                 raise HostError("Codex cannot leave an image out without rewriting the thread.")
             case e.CancelTurn() if thread.state.turn_open and thread.state.turns == effect.turn:
+                if (now := effects.probe(thread, effect)).excused or now.quiet_s < effect.quiet_s:
+                    return now
                 await thread.interrupt("cancel")
             case e.Reopen():
                 await inbox.reopen(thread)

@@ -126,7 +126,7 @@ export function apply(ctx, config) {
     scope.effect(() => scope.systemPrompt.section({ name: 'watchkeeper:steering', order: 700, text: STEERING }))
   })
 
-  const { addWorkspace, open, facts, ...sessionEffects } = sessionOps(ctx, dsh, stops)
+  const { addWorkspace, open, facts, ...sessionEffects } = sessionOps(ctx, dsh, stops, progress)
   const handlers = {
     hello: () => ({
       protocol: PROTOCOL,

@@ -17,7 +17,7 @@ import { isArchived, isStop } from './stops.js'
 const isUse = (event) =>
   event.type === 'turn/start' || isStop(event) || (event.type === 'agent/inbox/spliced' && event.data.inserted.some(isOurs))
 
-export const sessionOps = (ctx, dsh, stops) => ({
+export const sessionOps = (ctx, dsh, stops, progress) => ({
   async addWorkspace({ directory }) {
     await dsh.workspaceRegistry.create(directory)
   },
@@ -75,9 +75,11 @@ export const sessionOps = (ctx, dsh, stops) => ({
     return { subagent: isSubagent(found), model: modelName(route), seesImages, limits: dsh.attachments.imageLimits }
   },
 
-  async cancelTurn({ session, turn }) {
+  async cancelTurn({ session, turn, quietMs }) {
     const agent = dsh.agents.get(session)
     if (agent?.status !== 'running' || lastTurn(dsh, agent.session) !== turn) return
+    const now = progress.probe({ session })
+    if (now.excused || now.quietMs < quietMs) return now
     // DSH pauses a goal that is armed when its round is cancelled.
     dsh.goals.disarm(agent)
     const { promise: ended, resolve } = Promise.withResolvers()

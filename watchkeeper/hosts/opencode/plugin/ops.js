@@ -52,7 +52,12 @@ const AT_ONCE = {
   askModel: (session, args) => session.instance.asides.ask(session, args),
   runCommand: (session, args) => session.instance.checks.run(session, args),
   answer: (session, args) => session.instance.requests.answer(args),
-  cancelTurn: (session, { turn }) => (session.turn?.number === turn ? cut(session, 'cancel') : undefined),
+  async cancelTurn(session, { turn, quietMs }) {
+    const now = await IN_ORDER.probe(session)
+    if (session.turn?.number !== turn) return
+    if (now.excused || now.quietMs < quietMs) return now
+    await cut(session, 'cancel')
+  },
   stop: async (session) => void (await session.abort()),
 
   /**
