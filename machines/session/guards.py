@@ -144,8 +144,13 @@ handoff_asked = _where(lambda state: state.asked_handoff)
 awaits_own_brief = _where(lambda state: state.inbox.takes_over)
 work_was_cut = _where(lambda state: state.current.work_was_cut)
 person_waits = _where(lambda state: isinstance(state.current, states.Closed) and state.current.wrote_at is not None)
-woken = _where(lambda state: (isinstance(state.current, states.Closed) and state.current.woken) or state.inbox.ours)
 arrival_wakes = _where(arrivals.waking)
+
+
+def work_waits(step: Step) -> object:
+    """A task is the person's own word, so a pause does not hold it, as it does what else woke a closed session."""
+    state = step.state
+    return state.inbox.ours or (isinstance(state.current, states.Closed) and state.current.woken and not state.paused)
 
 
 def can_hold(step: Step) -> bool:

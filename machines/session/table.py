@@ -179,7 +179,7 @@ TABLE = [
     Row(["briefing"], [i.HandoffCancelAsked], [g.person_waits], "idle",
         [handoff.call_off("person"), turns.start_for_person]),
     Row(["briefing"], [i.HandoffCancelAsked], [g.work_was_cut], "stopped", [stop_as("handoff-called-off")]),
-    Row(["briefing"], [i.HandoffCancelAsked], [g.woken, no(g.halted), no(g.paused)], "idle",
+    Row(["briefing"], [i.HandoffCancelAsked], [g.work_waits, no(g.halted)], "idle",
         [handoff.call_off("person"), turns.start]),
     Row(["briefing"], [i.HandoffCancelAsked], [], "idle", [handoff.call_off("person")]),
     Row(LIVE, [i.HandoffCancelAsked], [g.handoff_asked], None, [handoff.call_off("person")]),

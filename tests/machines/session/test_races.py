@@ -395,3 +395,14 @@ def test_the_way_back_waits_for_what_the_original_model_stated_before_the_switch
     story.wake()
     story.prompt().fail(429, retry_after_s=60)
     assert story.state.chain.fallback.return_at == story.now + 60_000
+
+
+def test_a_task_that_a_handoff_kept_waiting_starts_when_that_is_called_off_in_a_pause():
+    story = Story()
+    story.tell(i.TaskGiven, text="Task")
+    story.tell(i.PauseAsked)
+    story.tell(i.HandoffAsked)
+    story.prompt().step().end()
+    assert story.state.phase == "briefing"
+    story.tell(i.HandoffCancelAsked)
+    assert (story.owed.wake, [each.kind for each in story.owed.messages]) == (True, ["task"])
