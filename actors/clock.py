@@ -19,19 +19,20 @@ class Jumps:
 
         self._offset: Callable[[], int] = lambda: now() - round(current_time() * 1000)
         self._reported = self._offset()
-        self._last_ms = 0
+        self._now = now
+        self._set_back_at: int | None = None
 
     def since_last_look(self) -> int:
         """Small steps count once they add up."""
         by_ms = self._offset() - self._reported
         if abs(by_ms) < _LEAST_JUMP_MS:
             return 0
-        self._reported, self._last_ms = self._reported + by_ms, by_ms
+        self._reported, self._set_back_at = self._reported + by_ms, self._now() if by_ms < 0 else None
         return by_ms
 
-    def redated(self, at: int, now: int) -> int:
-        """A time that lies a jump's length ahead was read before the clock was set back."""
-        return min(now, at + self._last_ms) if self._last_ms < 0 and at - now >= _LEAST_JUMP_MS else at
+    def redated(self, at: int) -> int:
+        """A time that lies far ahead was read before the clock was set back. It gets the latest possible one."""
+        return self._set_back_at if self._set_back_at and at - self._now() >= _LEAST_JUMP_MS else at
 
 
 def local_zone() -> tzinfo:

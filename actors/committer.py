@@ -80,7 +80,7 @@ class Committer:
         if now != last or not self._ready:  # mail that comes at one moment needs one look
             self.check_clock()
         if message and message.at > now:  # or a rejoin would take it for a second jump
-            message = replace(message, at=self._jumps.redated(message.at, now))
+            message = replace(message, at=self._jumps.redated(message.at))
         letter = Letter(message and self._secrets.for_log(actor.state.root, message), keep=keep)
         actor.mailbox.append(letter)
         self._ready[actor] = None

@@ -97,13 +97,12 @@ async def test_a_clock_that_is_set_back_while_the_host_is_away_moves_a_deadline_
 
 
 async def test_a_small_step_back_is_not_taken_for_an_earlier_large_one(autojump_clock):
-    offset_ms = 0
-    jumps = Jumps(lambda: round(trio.current_time() * 1000) + offset_ms)
-    seen = []
+    now = 1_000_000
+    jumps, seen = Jumps(lambda: now), []
     for step_ms in (-90_000, -2000, -2000):
-        offset_ms += step_ms
-        seen.append((jumps.since_last_look(), jumps.redated(102_000, 100_000), jumps.redated(103_000, 100_000)))
-    assert seen == [(-90_000, 102_000, 13_000), (0, 102_000, 13_000), (-4000, 102_000, 99_000)]
+        now += step_ms
+        seen.append((jumps.since_last_look(), jumps.redated(now + 2000) - now, jumps.redated(1_000_000)))
+    assert seen == [(-90_000, 2000, 910_000), (0, 2000, 910_000), (-4000, 2000, 906_000)]
 
 
 async def test_a_clock_that_is_set_back_does_not_delay_the_alert_about_a_host(autojump_clock, tmp_path):
