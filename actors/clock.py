@@ -5,6 +5,7 @@ from collections.abc import Callable
 from datetime import tzinfo
 
 _LEAST_JUMP_MS = 3000
+_NOISE_MS = 500
 
 
 def now_ms() -> int:
@@ -18,21 +19,18 @@ class Jumps:
         from anyio import current_time
 
         self._offset: Callable[[], int] = lambda: now() - round(current_time() * 1000)
-        self._reported = self._offset()
-        self._now = now
+        self._last, self._now = self._offset(), now
         self._set_back_at: int | None = None
 
     def since_last_look(self) -> int:
-        """Small steps count once they add up."""
-        by_ms = self._offset() - self._reported
-        if abs(by_ms) < _LEAST_JUMP_MS:
-            return 0
-        self._reported, self._set_back_at = self._reported + by_ms, self._now() if by_ms < 0 else None
-        return by_ms
+        last, self._last = self._last, self._offset()
+        if (by_ms := self._last - last) <= -_NOISE_MS:
+            self._set_back_at = self._now()
+        return by_ms if abs(by_ms) >= _LEAST_JUMP_MS else 0
 
     def redated(self, at: int) -> int:
-        """A time that lies far ahead was read before the clock was set back. It gets the latest possible one."""
-        return self._set_back_at if self._set_back_at and at - self._now() >= _LEAST_JUMP_MS else at
+        """A time that lies ahead was read before the clock was set back. It gets the latest possible one."""
+        return self._set_back_at if self._set_back_at and at - self._now() >= _NOISE_MS else at
 
 
 def local_zone() -> tzinfo:

@@ -96,13 +96,13 @@ async def test_a_clock_that_is_set_back_while_the_host_is_away_moves_a_deadline_
         assert due - shift.agenda.now() == pytest.approx(left_ms - passed_ms, abs=100)
 
 
-async def test_a_small_step_back_is_not_taken_for_an_earlier_large_one(autojump_clock):
+async def test_a_time_that_lies_ahead_is_dated_at_the_last_step_back_however_small(autojump_clock):
     now = 1_000_000
     jumps, seen = Jumps(lambda: now), []
-    for step_ms in (-90_000, -2000, -2000):
-        now += step_ms
-        seen.append((jumps.since_last_look(), jumps.redated(now + 2000) - now, jumps.redated(1_000_000)))
-    assert seen == [(-90_000, 2000, 910_000), (0, 2000, 910_000), (-4000, 2000, 906_000)]
+    for step_ms in (-90_000, -2000, -100):
+        before, now = now, now + step_ms
+        seen.append((jumps.since_last_look(), jumps.redated(before)))
+    assert seen == [(-90_000, 910_000), (0, 908_000), (0, 908_000)]
 
 
 async def test_a_clock_that_is_set_back_does_not_delay_the_alert_about_a_host(autojump_clock, tmp_path):
