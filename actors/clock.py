@@ -5,7 +5,6 @@ from collections.abc import Callable
 from datetime import tzinfo
 
 _LEAST_JUMP_MS = 3000
-_NOISE_MS = 500
 
 
 def now_ms() -> int:
@@ -19,18 +18,11 @@ class Jumps:
         from anyio import current_time
 
         self._offset: Callable[[], int] = lambda: now() - round(current_time() * 1000)
-        self._last, self._now = self._offset(), now
-        self._set_back_at: int | None = None
+        self._last = self._offset()
 
     def since_last_look(self) -> int:
         last, self._last = self._last, self._offset()
-        if (by_ms := self._last - last) <= -_NOISE_MS:
-            self._set_back_at = self._now()
-        return by_ms if abs(by_ms) >= _LEAST_JUMP_MS else 0
-
-    def redated(self, at: int) -> int:
-        """A time that lies ahead was read before the clock was set back. It gets the latest possible one."""
-        return self._set_back_at if self._set_back_at and at - self._now() >= _NOISE_MS else at
+        return self._last - last if abs(self._last - last) >= _LEAST_JUMP_MS else 0
 
 
 def local_zone() -> tzinfo:

@@ -11,7 +11,6 @@ from typing import NoReturn
 
 import anyio
 from msgspec import Struct
-from msgspec.structs import replace
 
 from actors.clock import Jumps
 from actors.session import MAILBOX_SIZE, ActorCrashed, Letter, SessionActor, Surroundings
@@ -79,8 +78,6 @@ class Committer:
         self._posted_at = now
         if now != last or not self._ready:  # mail that comes at one moment needs one look
             self.check_clock()
-        if message and message.at > now:  # or a rejoin would take it for a second jump
-            message = replace(message, at=self._jumps.redated(message.at))
         letter = Letter(message and self._secrets.for_log(actor.state.root, message), keep=keep)
         actor.mailbox.append(letter)
         self._ready[actor] = None

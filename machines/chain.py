@@ -34,6 +34,7 @@ class Fallback(Value):
     original: Model
     tried: tuple[Model, ...]  # the last is in use
     return_at: int
+    since: int = 0  # when it left the original
     capacity: Capacity = Capacity()  # of the original
     at_reset: bool = False  # its provider has said that it will not answer before `return_at`
     overdue: bool = False  # the time has come, and the history was past the original's handoff point

@@ -28,6 +28,7 @@ def _switch_requested(state: State, switch: d.ModelSwitchRequested) -> State:
     fallback = Fallback(
         original=original,
         tried=(*(earlier.tried if earlier else ()), switch.to),
+        since=earlier.since if earlier else state.turn.at,
         return_at=switch.return_at,
         capacity=earlier.capacity if earlier else state.meter.capacity,
         at_reset=switch.at_reset,

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from machines import (
     arrivals,
     brake,
+    clock_jumps,
     held,
     inbox,
     meter,
@@ -23,12 +24,11 @@ from machines import (
     turn,
 )
 from machines.chain import numbered
-from machines.effects import Alert
 from machines.events import decisions as d
 from machines.events import inputs as i
 from machines.events.codec import KINDS
-from machines.folding import Fold, Folds, in_chain, in_inbox, in_meter, in_streak
-from machines.session import data, states
+from machines.folding import Fold, Folds, in_chain, in_inbox, in_meter
+from machines.session import data
 from machines.state import State
 from machines.vocabulary import Event, Message
 
@@ -82,33 +82,7 @@ def _seen(state: State, seen: i.SessionSeen) -> State:
 
 @FOLDS.on(i.Rejoined)
 def _rejoined(state: State, now: i.Rejoined) -> State:
-    if now.at < state.turn.at:  # the clock was set back while we were away
-        state = _clock_jumped(state, i.ClockJumped(at=now.at, by_ms=now.at - state.turn.at))
     return replace(state, host=now.host or state.host, abilities=now.abilities)
-
-
-@FOLDS.on(i.ClockJumped)
-def _clock_jumped(state: State, jump: i.ClockJumped) -> State:
-    """After a sleep, what was due meanwhile is due. A clock that was set back takes every deadline with it."""
-    by, current, fallback = jump.by_ms, state.current, state.chain.fallback
-    if by > 0:
-        with_host = state.turn_open or (isinstance(state.turn, turn.Starting) and not state.turn.wake)
-        return replace(state, turn=replace(state.turn, at=state.turn.at + by)) if with_host else state
-    if isinstance(current, states.Recovering):
-        current = replace(current, incident=replace(current.incident, at=current.incident.at + by))
-    if isinstance(current, states.BackingOff):
-        current = replace(current, plan=replace(current.plan, due=current.plan.due + by))
-    if isinstance(current, states.Briefing) and current.due is not None:
-        current = replace(current, due=current.due + by)
-    effects = tuple(replace(each, due=each.due + by) if isinstance(each, Alert) else each for each in state.pending)
-    state = in_chain(state, fallback=fallback and replace(fallback, return_at=fallback.return_at + by))
-    resting = {model: until + by for model, until in state.streak.resting.items()}
-    state = in_streak(state, since=state.streak.since + by, resting=resting)
-    work = state.chain.work
-    awaited = {job: since + by for job, since in work.awaited_jobs.items()}
-    state = outcome.in_work(state, awaited_jobs=awaited, goal_at=work.goal_at and work.goal_at + by)
-    state = in_inbox(state, resumed_at=None)
-    return replace(state, current=current, pending=effects, turn=replace(state.turn, at=state.turn.at + by))
 
 
 @FOLDS.on(i.PolicyAdopted)
@@ -146,7 +120,7 @@ _TURN: dict[type, list[Fold]] = {event: [_turn_moved] for _, event in turn.MOVES
 _PARTS = (
     stated_waits.FOLDS,  # before the meter forgets which model had the step
     *(outcome.FOLDS, switching.FOLDS, meter.FOLDS, spending.FOLDS, streak.FOLDS, brake.FOLDS),
-    *(pending.FOLDS, FOLDS, data.FOLDS),
+    *(pending.FOLDS, clock_jumps.FOLDS, FOLDS, data.FOLDS),
     *(rounds.FOLDS, _TURN, arrivals.FOLDS, inbox.FOLDS, held.FOLDS, notes.FOLDS, requests.FOLDS),
 )
 _FOLDS = {

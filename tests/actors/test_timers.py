@@ -3,7 +3,6 @@ from itertools import pairwise
 import pytest
 import trio
 
-from actors.clock import Jumps
 from machines.events.decisions import ResumeRequested, StallFound, Stopped
 from machines.events.inputs import TurnEnded, Woke
 from tests.actors.shift import on_shift, slow_down
@@ -94,15 +93,6 @@ async def test_a_clock_that_is_set_back_while_the_host_is_away_moves_a_deadline_
         passed_ms = (shift.agenda.elapsed - shift.requests[session][1]) * 1000
         due = shift.supervisor.state(session).chain.fallback.return_at
         assert due - shift.agenda.now() == pytest.approx(left_ms - passed_ms, abs=100)
-
-
-async def test_a_time_that_lies_ahead_is_dated_at_the_last_step_back_however_small(autojump_clock):
-    now = 1_000_000
-    jumps, seen = Jumps(lambda: now), []
-    for step_ms in (-90_000, -2000, -100):
-        before, now = now, now + step_ms
-        seen.append((jumps.since_last_look(), jumps.redated(before)))
-    assert seen == [(-90_000, 910_000), (0, 908_000), (0, 908_000)]
 
 
 async def test_a_clock_that_is_set_back_does_not_delay_the_alert_about_a_host(autojump_clock, tmp_path):

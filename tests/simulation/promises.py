@@ -4,8 +4,6 @@ import re
 from collections import Counter, defaultdict
 from itertools import takewhile
 
-from msgspec.structs import replace
-
 from eventstore.replay.check import check
 from machines.events import decisions as d
 from machines.events import inputs as i
@@ -18,12 +16,9 @@ from watchkeeper.explain.outcomes import outcome_of
 
 
 def nothing_acknowledged_is_lost(morning):
-    """A command's time is left out, since one from just before the clock is set back is dated anew."""
-    logged, notes = [replace(record.event, at=0) for record in morning.logged(i.Command)], morning.notes()
+    events, notes = [record.event for record in morning.records], morning.notes()
     for command in morning.night.acknowledged:
-        try:
-            logged.remove(replace(command, at=0))
-        except ValueError:
+        if command not in events:
             yield f"{command} is not in the log"
         if isinstance(command, i.NoteWritten) and command.note not in notes:
             yield f"{command.note} is not listed"

@@ -3,6 +3,7 @@ import pytest
 from machines import effects as fx
 from machines.events import decisions as d
 from machines.events import inputs as i
+from machines.failures.classes import Failure
 from machines.failures.signals import BROKEN_REPLY
 from machines.policy.settings import Rule
 from machines.session.owed import owed_alerts, wake_time
@@ -269,6 +270,19 @@ def test_without_a_gate_it_comes_back_to_the_model_that_was_last_chosen():
     story.prompt().fail(503)
     story.wake()
     assert (story.owed.expected, story.state.chain.fallback.original) == (MAIN, MAIN)
+
+
+def test_a_crash_that_is_dated_before_a_set_back_does_not_bring_the_return_forward():
+    story = running(policy(fallback_models=(BACKUP,)))
+    story.fail(429, retry_after_s=3000)
+    story.resumed()
+    last_event_at = story.now
+    story.after(-600).tell(i.Rejoined, turn=2, turn_open=True)
+    due = story.state.chain.fallback.return_at
+    story.feed(i.TurnFailed(at=last_event_at, turn=2, failure=Failure("INTERRUPTED"), late=True))
+    story.tell(i.Rejoined, turn=2, turn_open=False)
+    assert story.state.chain.fallback.return_at == due == story.now + 3000_000
+    assert story.state.retry.due < story.now + 10_000
 
 
 def test_a_model_that_the_person_chose_is_left_alone():
