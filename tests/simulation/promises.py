@@ -7,7 +7,7 @@ from itertools import takewhile
 from eventstore.replay.check import check
 from machines.events import decisions as d
 from machines.events import inputs as i
-from machines.turn import Holding
+from machines.turn import Holding, Starting
 from tests.simulation.delivery import is_stop
 from tests.simulation.morning import NEVER, Morning, asks_for_work
 from tests.simulation.operations import is_used
@@ -203,9 +203,18 @@ def nothing_follows_a_finish(morning):
         turn = _last_turn(morning.kept(woken.session, woken.tick))
         is_unasked = turn and morning.last_wish(woken.session, woken.tick) < turn[0]["tick"]
         is_unasked = is_unasked and not _check_gave_cause(morning, woken, turn[0]["tick"])
+        is_unasked = is_unasked and not _was_written_for_a_relay(morning, woken, turn[0]["tick"])
         is_unasked = is_unasked and not _lost_what_it_waited_for(morning, woken, turn[0]["tick"])
         if is_unasked and _completed(turn) and set(_purposes(woken)) <= {"resume", "note"}:
             yield f"{_purposes(woken)} woke {woken.session} after its turn had completed"
+
+
+def _was_written_for_a_relay(morning, woken, since):
+    """A note for the turn that a relayed message was to begin. That may turn out to have been read already."""
+    entries = (each for each in morning.entries if each.session == woken.session and since < each.tick < woken.tick)
+    notes = (each for each in entries if isinstance(each.cause, i.NoteWritten) and each.state.chain.arrivals)
+    written = {each.cause.note for each in notes if isinstance(each.state.turn, Starting)}
+    return all(message["id"] in written for message in woken.messages)
 
 
 def _check_gave_cause(morning, woken, since):
