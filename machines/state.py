@@ -48,6 +48,7 @@ class Inbox(Value):
     takes_over: str | None = None  # the predecessor, until its inbox and goal have moved here
     source_cursor: str | None = None
     goal_armed: bool = False  # before whatever cut the work
+    given_up: str | None = None  # the id of a resume that may still wait in the host
     resumed_at: int | None = None
     stopped_at: int | None = None  # by the person
     declared: InboxDeclared = InboxDeclared(effect="")

@@ -57,7 +57,7 @@ class Step:
     def resume_id(self) -> str:
         """One for each place in the history, so a resume that we gave up, and a step has taken, is not sent twice."""
         place = f"{self.state.session} {self.state.turn.number} {self.state.turn_open}"
-        return OUR_PREFIX + sha256(place.encode()).hexdigest()[:16]
+        return self.state.inbox.given_up or OUR_PREFIX + sha256(place.encode()).hexdigest()[:16]
 
     def fraction(self) -> float:
         return int(self._digest()[:8], 16) / 2**32

@@ -406,3 +406,16 @@ def test_a_task_that_a_handoff_kept_waiting_starts_when_that_is_called_off_in_a_
     assert story.state.phase == "briefing"
     story.tell(i.HandoffCancelAsked)
     assert (story.owed.wake, [each.kind for each in story.owed.messages]) == (True, ["task"])
+
+
+def test_a_resume_that_a_refused_turn_left_in_the_host_is_not_joined_by_a_second():
+    story = running()
+    story.fail(503)
+    first = only(d.ResumeRequested, story.wake())
+    story.send()
+    story.begin().end("blocked")
+    assert only(d.ResumeRequested, story.tell(i.ResumeAsked)).message == first.message
+    story.tell(i.EffectDone, effect=story.owed.id)  # it is reopened
+    story.resumed()
+    story.fail(503)
+    assert only(d.ResumeRequested, story.wake()).message != first.message
