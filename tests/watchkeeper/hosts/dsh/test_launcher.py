@@ -83,6 +83,7 @@ def test_a_supervisor_killed_right_after_the_spawn_leaves_one_dsh_to_adopt(lab):
 def test_one_that_was_left_ending_is_not_adopted_but_replaced(lab, monkeypatch):
     lab.home.create()
     left, launcher = launcher_for(lab, command="sh -c 'sleep 600; exit'")._spawn(), launcher_for(lab)
+    until(launcher.find, "its command line, which is empty while the kernel loads a program")
     listens = launcher._listens
 
     def ends_once_it_is_waited_for(process, port):
