@@ -111,6 +111,9 @@ class Host(Protocol):
         `permission` is the host's name for a mode. It is on disk before this returns, and successors keep it.
         """
 
+    async def introduce(self, session: str) -> None:
+        """Report a session that has not stirred. It is not woken."""
+
     async def facts(self, session: str) -> SessionFacts | None:
         """None if the host has no such session. Wakes nothing."""
 

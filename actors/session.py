@@ -197,6 +197,8 @@ class SessionActor:
                 recipients = await around.alert(*around.words.alert(state, effect.about))
                 return i.EffectDone(at=around.now(), effect=effect.id, recipients=recipients)
             case SetInbox():
+                if effect.takes_over and state.cursor is None and await self._first_cursor():
+                    return None  # what is owed now builds on it
                 effect = replace(effect, messages=tuple(map(self._in_words, effect.messages)))
             case Notice():
                 effect = replace(effect, text=around.words.notice(state, effect.about))
@@ -206,6 +208,13 @@ class SessionActor:
                 await around.until(lambda: not self._about_to_be_retired())
         assert self.host
         return await self.host.perform(state.session, effect)
+
+    async def _first_cursor(self) -> str | None:
+        """A successor needs one on disk before its first turn, or a crash of ours could hide that turn from us."""
+        assert self.host
+        await self.host.introduce(self.state.session)
+        await self._around.until(lambda: not self.mailbox)
+        return self.state.cursor
 
     def _in_words(self, message: Message) -> Message:
         if message.resume:

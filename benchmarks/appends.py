@@ -76,6 +76,9 @@ class InstantHost:
     def reaches(self, session):
         return True
 
+    async def introduce(self, session):
+        pass
+
     async def perform(self, session, effect):
         return self._outcomes[effect.id]
 

@@ -290,6 +290,26 @@ class TestHandoff:
             await shift.finishes(successor)
             assert [each["purpose"] for each in shift.dsh.sessions[successor].all("user/message")] == ["brief"]
 
+    async def test_a_crash_hides_no_first_turn_whatever_the_clock_said(self, autojump_clock, tmp_path):
+        async with on_shift(tmp_path) as shift:
+
+            def fail_to_store_its_cursor(name, commits):
+                if name == "before-commit" and any(each.state.cursor and each.state.chain.earlier for each in commits):
+                    shift.at_boundary, shift.disk_full = lambda *_: None, True
+                    shift.agenda.jump(-3600)
+
+            shift.at_boundary = fail_to_store_its_cursor
+            shift.begin(FULL)
+            await shift.until(lambda: shift.disk_full)
+            await trio.sleep(1)
+            shift.kill_supervisor()
+            shift.disk_full = False
+            await trio.sleep(600)
+            await shift.start()
+            [successor] = shift.plugin.successors
+            await shift.finishes(successor)
+            assert len(shift.logged(i.TurnEnded, successor)) == 1
+
     async def test_a_session_that_is_reopened_at_once_does_not_stay_retired(self, autojump_clock, tmp_path):
         async with on_shift(tmp_path) as shift:
             old = shift.begin(FULL)

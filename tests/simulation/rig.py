@@ -12,6 +12,7 @@ import anyio
 from actors.supervisor import Supervisor
 from eventstore.log import Log
 from eventstore.reader import Reader
+from machines.events.system import SupervisorStarted
 from machines.policy.settings import Policy
 from tests.machines.story import NOON
 from tests.simulation.agenda import Agenda
@@ -144,6 +145,7 @@ class Rig:
             parts = {"briefs": briefs, "words": Messages(), "secrets": store, "alerter": self._alert}
             parts["checks"] = Runner(store, self.agenda.now, _at_once)
             supervisor = Supervisor(log, [host], self.policy, now=self.agenda.now, **parts)
+            supervisor.record(SupervisorStarted(at=self.agenda.now(), version="0"))
             try:
                 async with process:
                     self.supervisor = supervisor

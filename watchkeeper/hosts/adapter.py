@@ -80,6 +80,3 @@ class Adapter(Host, Source, Protocol):
 
     async def stop(self, session: str) -> None:
         """As the person would in the host, so it is reported as their stop, and before this returns."""
-
-    async def introduce(self, session: str) -> None:
-        """Report a session that has not stirred. It is not woken."""

@@ -67,8 +67,7 @@ async def _run(watching: Watching, session: str, effect: HostEffect) -> Outcome:
 
 
 async def _set_inbox(watching: Watching, session: str, effect: SetInbox) -> InboxSet:
-    # A successor needs a cursor before its first turn, or a crash of ours would hide that turn from us.
-    if effect.wake or effect.takes_over:
+    if effect.wake:  # it may have moved on while it was not loaded
         await watching.settle(session, first_contact=True)
     cursors = {"cursor": on_the_wire(effect.cursor), "sourceCursor": on_the_wire(effect.source_cursor)}
     return await calls.set_inbox(watching.link, session, effect, armGoal=effect.arm_goal, **cursors)
