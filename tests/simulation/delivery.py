@@ -34,6 +34,8 @@ def is_stop(event):
 
 
 def first_unseen(events, cursor):
+    if not cursor:
+        return 0
     if 0 <= cursor["seq"] < len(events) and events[cursor["seq"]]["time"] == cursor["time"]:
         return cursor["seq"] + 1
     seen = (event["seq"] for event in events if event["seq"] < cursor["seq"] and event["time"] <= cursor["time"])
@@ -41,7 +43,7 @@ def first_unseen(events, cursor):
 
 
 def _since(session, cursor):
-    return session.events[first_unseen(session.events, cursor) if cursor else 0 :]
+    return session.events[first_unseen(session.events, cursor) :]
 
 
 def _ours(ids):
@@ -108,7 +110,7 @@ class Delivery:
             self.retired[old.id] = session
             self._move_goal(old, agent)
         inbox.rescue(agent)
-        before, unseen = inbox.trace(agent), first_unseen(agent.events, cursor) if cursor else 0
+        before, unseen = inbox.trace(agent), first_unseen(agent.events, cursor)
         gone = {*before.claimed, *(each for each, seq in before.deleted.items() if seq >= unseen)}
         taken = (place for place, each in enumerate(agent.inbox[STEP]) if old and each["source"].get("movedFrom"))
         due = [message for message in composed if message["id"] not in gone]

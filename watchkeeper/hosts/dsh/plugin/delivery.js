@@ -103,7 +103,7 @@ export const setInbox = (dsh, home, retired, stops) => async (args) => {
   }
   rescue(agent)
   const before = trace(agent.session)
-  const unseen = cursor ? firstUnseen(agent.session.snapshotEvents(), cursor) : 0
+  const unseen = firstUnseen(agent.session.snapshotEvents(), cursor)
   const isGone = (id) => before.read.has(id) || before.claimed.has(id) || before.deleted.get(id) >= unseen
   const due = composed.filter(({ id }) => !isGone(id))
   const taken = old ? agent.inbox.nextStep.findIndex(({ source }) => source.movedFrom) : -1

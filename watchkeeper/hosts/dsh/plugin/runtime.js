@@ -84,6 +84,7 @@ export const died = ({ data: { reason } }) => reason.kind === 'interrupted' || i
 
 /** The first seq that the supervisor has not seen. A crash can lose a log's end, whose seqs are then used again. */
 export function firstUnseen(events, cursor) {
+  if (!cursor) return 0
   if (events[cursor.seq]?.time === cursor.time) return cursor.seq + 1
   // From the end, since all that came before the clock was set back looks later.
   return events.findLastIndex(({ time }, seq) => seq < cursor.seq && time <= cursor.time) + 1

@@ -6,7 +6,7 @@ export const isStop = (event) => markOf(event)[0] === 'stopped' || event.data.re
 
 function since({ session }, cursor) {
   const events = session.snapshotEvents()
-  return events.slice(cursor ? firstUnseen(events, cursor) : 0)
+  return events.slice(firstUnseen(events, cursor))
 }
 
 export const isArchived = (dsh, id) => dsh.workspaceRegistry.archivedSessionIds.includes(id)
