@@ -134,10 +134,10 @@ def _gone(state: State, event: i.MessageRead | i.MessageRemoved) -> State:
 
 
 @FOLDS.on(d.BriefRequested, d.Stopped)
-def _resume_given_up(state: State, _: Event) -> State:
+def _resume_given_up(state: State, event: Event) -> State:
     """A turn that was held before its first step leaves the history as it was, though it has a new number."""
     resumes = [message.id for message in state.inbox.ours if message.kind == "resume"]
-    return in_inbox(state, given_up=resumes[0]) if resumes else state
+    return in_inbox(_resume_dropped(state, event), given_up=resumes[0]) if resumes else state
 
 
 @FOLDS.on(i.MessageRead, i.StepFinished, i.TurnFailed, d.ResumeRequested)
@@ -145,8 +145,7 @@ def _history_moved(state: State, _: Event) -> State:
     return in_inbox(state, given_up=None) if state.inbox.given_up else state
 
 
-@FOLDS.on(i.PersonSpoke, i.PersonStopped, i.TaskGiven, i.TurnEnded, i.TurnFailed, d.TurnLost)
-@FOLDS.on(d.StartAbandoned, d.BriefRequested, d.Stopped)
+@FOLDS.on(i.PersonSpoke, i.PersonStopped, i.TaskGiven, i.TurnEnded, i.TurnFailed, d.TurnLost, d.StartAbandoned)
 def _resume_dropped(state: State, event: Event) -> State:
     """A resume is for one turn that gets to a step, and a person's own words take its place."""
     if not state.inbox.ours or (isinstance(event, i.TurnEnded) and event.outcome == "blocked" and not state.halted):
