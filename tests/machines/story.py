@@ -123,6 +123,10 @@ class Story:
     # Us
 
     @property
+    def is_quiet(self):
+        return self.owed is None and wake_time(self.state) is None
+
+    @property
     def owed(self):
         """The next effect that matters: notices are shown, and the inbox is emptied, on the way."""
         while True:

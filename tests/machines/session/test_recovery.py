@@ -3,13 +3,12 @@ import pytest
 from machines import effects as fx
 from machines.events import decisions as d
 from machines.events import inputs as i
-from machines.failures.classes import Failure
 from machines.failures.signals import BROKEN_REPLY
 from machines.policy.settings import Rule
 from machines.session.owed import owed_alerts, wake_time
 from machines.turn import Open
-from machines.vocabulary import Abilities, Reason
-from tests.machines.story import BACKUP, HOUR, MAIN, NOON, TINY, Story, only, policy, running
+from machines.vocabulary import Reason
+from tests.machines.story import HOUR, MAIN, NOON, Story, only, policy, running
 
 OVERFLOW = (400, "prompt is too long: 205030 tokens > 200000 maximum")
 
@@ -20,10 +19,6 @@ def waits(story):
 
 def rules_used(story):
     return [judged.rule for judged in story.all(d.FailureJudged)]
-
-
-def is_quiet(story):
-    return story.owed is None and wake_time(story.state) is None
 
 
 def test_a_rate_limit_is_resumed_once_and_no_earlier_than_asked():
@@ -38,7 +33,7 @@ def test_a_rate_limit_is_resumed_once_and_no_earlier_than_asked():
     story.answer()
     story.end()
     assert story.phases == ["idle", "running", "failed", "backing-off", "running", "idle"]
-    assert is_quiet(story)
+    assert story.is_quiet
 
 
 def test_five_quick_tries_then_every_ten_minutes_for_eight_hours_then_a_stop():
@@ -73,7 +68,7 @@ def test_nothing_follows_a_completed_turn_or_a_persons_stop(outcome):
     story.end(outcome)
     assert story.after(HOUR).tell(i.Woke) == []
     assert story.fail(503) == []
-    assert is_quiet(story)
+    assert story.is_quiet
 
 
 def test_a_persons_stop_in_a_backoff_cancels_the_retry():
@@ -81,7 +76,7 @@ def test_a_persons_stop_in_a_backoff_cancels_the_retry():
     story.fail(503)
     story.tell(i.PersonStopped)
     assert story.state.phase == "idle"
-    assert is_quiet(story)
+    assert story.is_quiet
 
 
 def test_a_persons_message_cancels_the_retry_and_resets_every_counter():
@@ -154,7 +149,7 @@ def test_quota_auth_and_invalid_requests_stop_and_tell_the_person_once(failure):
     assert (story.state.stop.detail, [alert.about for alert in owed_alerts(story.state)]) == (failure[1], ["stop"])
     assert story.fail(*failure) == []
     assert len(story.all(d.Notified)) == 1
-    assert is_quiet(story)
+    assert story.is_quiet
 
 
 def test_any_never_catches_quota_or_auth():
@@ -210,94 +205,6 @@ def test_a_stream_that_breaks_the_same_way_nine_times_gets_a_fresh_session():
     story.fail_until_stopped(408, signal=BROKEN_REPLY)
     assert len(story.all(i.TurnFailed)) == 9
     assert story.state.phase == "briefing"
-
-
-def fail_times(story, count, used=1000, **fields):
-    for _ in range(count):
-        story.fail(503, **fields)
-        story.resumed(used)
-
-
-def test_the_third_failure_moves_to_the_first_fallback_that_fits():
-    story = running(policy(fallback_models=("no/such-model", TINY, BACKUP)), used=100_000)
-    fail_times(story, 3, used=100_000)
-    assert [retry.switch_to for retry in story.all(d.RetryPlanned)] == [None, None, BACKUP]
-    assert story.all(d.RetryPlanned)[-1].unfit == ("no/such-model", TINY)
-    assert story.phases[-3:] == ["backing-off", "switched-model", "running"]
-    assert story.state.meter.model == BACKUP
-
-
-def test_switched_model_lasts_until_the_resumed_turn_opens():
-    story = running(policy(fallback_models=(BACKUP,), switch_after=1))
-    story.fail(503)
-    story.wake()
-    story.send()
-    assert story.state.phase == "switched-model"
-    assert story.begin().state.phase == "running"
-
-
-@pytest.mark.parametrize(("fallback", "waited"), [(BACKUP, False), ("main/other", True)])
-def test_a_stated_wait_binds_only_the_provider_that_stated_it(fallback, waited):
-    story = running(policy(fallback_models=(fallback,), switch_after=1))
-    assert (only(d.RetryPlanned, story.fail(429, retry_after_s=90)).delay.total_s >= 90) == waited
-
-
-def test_the_original_model_comes_back_after_its_rest():
-    story = running(policy(fallback_models=(BACKUP,), switch_after=1))
-    fail_times(story, 1)
-    switched_at = story.now
-    story.answer()
-    story.end()
-    story.wake()
-    assert story.now == switched_at + 1800_000
-    assert (story.owed.model, story.owed.expected) == (MAIN, BACKUP)
-
-
-def test_it_comes_back_too_if_the_session_was_joined_in_the_step_that_failed():
-    story = Story(policy(fallback_models=(BACKUP,), switch_after=1))
-    story.tell(i.Rejoined, turn=1, turn_open=True, model=MAIN)
-    fail_times(story, 1)
-    story.answer()
-    story.end()
-    story.wake()
-    assert (story.owed.model, story.owed.expected) == (MAIN, BACKUP)
-
-
-def test_without_a_gate_it_comes_back_to_the_model_that_was_last_chosen():
-    story = Story(policy(fallback_models=(BACKUP,), switch_after=1))
-    story.tell(i.Rejoined, turn=0, turn_open=False, model=TINY, abilities=Abilities(gate=False))
-    story.tell(i.ModelChosen, model=MAIN)
-    story.prompt().fail(503)
-    story.wake()
-    assert (story.owed.expected, story.state.chain.fallback.original) == (MAIN, MAIN)
-
-
-def test_a_crash_that_is_dated_before_a_set_back_does_not_bring_the_return_forward():
-    story = running(policy(fallback_models=(BACKUP,)))
-    story.fail(429, retry_after_s=3000)
-    story.resumed()
-    last_event_at = story.now
-    story.after(-600).tell(i.Rejoined, turn=2, turn_open=True)
-    due = story.state.chain.fallback.return_at
-    story.feed(i.TurnFailed(at=last_event_at, turn=2, failure=Failure("INTERRUPTED"), late=True))
-    story.tell(i.Rejoined, turn=2, turn_open=False)
-    assert story.state.chain.fallback.return_at == due == story.now + 3000_000
-    assert story.state.retry.due < story.now + 10_000
-
-
-def test_a_model_that_the_person_chose_is_left_alone():
-    story = running(policy(fallback_models=(BACKUP,), switch_after=1))
-    fail_times(story, 1)
-    story.model = TINY
-    story.step().end()
-    assert is_quiet(story)
-
-
-def test_continue_with_switches_on_the_first_retry():
-    story = running(policy(rules=(Rule(when="quota", action="continue-with", to=BACKUP),)))
-    story.fail(402)
-    story.resumed()
-    assert story.state.meter.model == BACKUP
 
 
 def test_an_overflow_is_compacted_and_continued_if_it_shrank():
@@ -419,7 +326,7 @@ def test_ctrl_c_leaves_a_cut_turn_and_a_pending_retry_to_resume():
     cut.fail(code="INTERRUPTED")
     for story in (cut, waiting):
         assert story.state.stop.reason == "unwatched"
-        assert is_quiet(story)
+        assert story.is_quiet
         story.tell(i.ResumeAsked)
         story.resumed()
 
@@ -444,7 +351,7 @@ def test_a_wait_on_the_person_is_reported_once_and_never_probed_or_answered():
     story.tell(i.WaitStarted, on="question")
     assert only(d.Notified, story.wake()).alert
     assert story.now == NOON + 300_000
-    assert is_quiet(story)
+    assert story.is_quiet
     assert only(d.Stopped, story.fail(code="INTERRUPTED")).reason == "unanswered"
 
 
@@ -462,7 +369,7 @@ def test_a_pause_holds_a_failure_until_resume():
     story.tell(i.PauseAsked)
     story.fail(503)
     assert story.state.phase == "failed"
-    assert is_quiet(story)
+    assert story.is_quiet
     story.after(9 * HOUR).tell(i.ResumeAsked)
     story.resumed()
 
@@ -471,7 +378,7 @@ def test_pausing_everything_holds_a_retry_without_shortening_it():
     story = running()
     story.fail(429, retry_after_s=100)
     story.adopt(story.state.policy, all_paused=True)
-    assert is_quiet(story)
+    assert story.is_quiet
     story.after(10).adopt(story.state.policy)
     assert wake_time(story.state) == NOON + 100_000
 

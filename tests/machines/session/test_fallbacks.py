@@ -1,0 +1,96 @@
+import pytest
+
+from machines.events import decisions as d
+from machines.events import inputs as i
+from machines.failures.classes import Failure
+from machines.policy.settings import Rule
+from machines.vocabulary import Abilities
+from tests.machines.story import BACKUP, MAIN, TINY, Story, only, policy, running
+
+
+def fail_times(story, count, used=1000, **fields):
+    for _ in range(count):
+        story.fail(503, **fields)
+        story.resumed(used)
+
+
+def test_the_third_failure_moves_to_the_first_fallback_that_fits():
+    story = running(policy(fallback_models=("no/such-model", TINY, BACKUP)), used=100_000)
+    fail_times(story, 3, used=100_000)
+    assert [retry.switch_to for retry in story.all(d.RetryPlanned)] == [None, None, BACKUP]
+    assert story.all(d.RetryPlanned)[-1].unfit == ("no/such-model", TINY)
+    assert story.phases[-3:] == ["backing-off", "switched-model", "running"]
+    assert story.state.meter.model == BACKUP
+
+
+def test_switched_model_lasts_until_the_resumed_turn_opens():
+    story = running(policy(fallback_models=(BACKUP,), switch_after=1))
+    story.fail(503)
+    story.wake()
+    story.send()
+    assert story.state.phase == "switched-model"
+    assert story.begin().state.phase == "running"
+
+
+@pytest.mark.parametrize(("fallback", "waited"), [(BACKUP, False), ("main/other", True)])
+def test_a_stated_wait_binds_only_the_provider_that_stated_it(fallback, waited):
+    story = running(policy(fallback_models=(fallback,), switch_after=1))
+    assert (only(d.RetryPlanned, story.fail(429, retry_after_s=90)).delay.total_s >= 90) == waited
+
+
+def test_the_original_model_comes_back_after_its_rest():
+    story = running(policy(fallback_models=(BACKUP,), switch_after=1))
+    fail_times(story, 1)
+    switched_at = story.now
+    story.answer()
+    story.end()
+    story.wake()
+    assert story.now == switched_at + 1800_000
+    assert (story.owed.model, story.owed.expected) == (MAIN, BACKUP)
+
+
+def test_it_comes_back_too_if_the_session_was_joined_in_the_step_that_failed():
+    story = Story(policy(fallback_models=(BACKUP,), switch_after=1))
+    story.tell(i.Rejoined, turn=1, turn_open=True, model=MAIN)
+    fail_times(story, 1)
+    story.answer()
+    story.end()
+    story.wake()
+    assert (story.owed.model, story.owed.expected) == (MAIN, BACKUP)
+
+
+def test_without_a_gate_it_comes_back_to_the_model_that_was_last_chosen():
+    story = Story(policy(fallback_models=(BACKUP,), switch_after=1))
+    story.tell(i.Rejoined, turn=0, turn_open=False, model=TINY, abilities=Abilities(gate=False))
+    story.tell(i.ModelChosen, model=MAIN)
+    story.prompt().fail(503)
+    story.wake()
+    assert (story.owed.expected, story.state.chain.fallback.original) == (MAIN, MAIN)
+
+
+def test_a_crash_that_is_dated_before_a_set_back_does_not_bring_the_return_forward():
+    story = running(policy(fallback_models=(BACKUP,)))
+    story.fail(429, retry_after_s=3000)
+    story.resumed()
+    last_event_at = story.now
+    story.after(-600).tell(i.Rejoined, turn=2, turn_open=True)
+    due = story.state.chain.fallback.return_at
+    story.feed(i.TurnFailed(at=last_event_at, turn=2, failure=Failure("INTERRUPTED"), late=True))
+    story.tell(i.Rejoined, turn=2, turn_open=False)
+    assert story.state.chain.fallback.return_at == due == story.now + 3000_000
+    assert story.state.retry.due < story.now + 10_000
+
+
+def test_a_model_that_the_person_chose_is_left_alone():
+    story = running(policy(fallback_models=(BACKUP,), switch_after=1))
+    fail_times(story, 1)
+    story.model = TINY
+    story.step().end()
+    assert story.is_quiet
+
+
+def test_continue_with_switches_on_the_first_retry():
+    story = running(policy(rules=(Rule(when="quota", action="continue-with", to=BACKUP),)))
+    story.fail(402)
+    story.resumed()
+    assert story.state.meter.model == BACKUP
