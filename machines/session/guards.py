@@ -154,7 +154,7 @@ def work_waits(step: Step) -> object:
 
 
 def can_hold(step: Step) -> bool:
-    return isinstance(step.state.turn, Open) and step.state.abilities.gate
+    return isinstance(step.state.turn, (Open, Cancelling)) and step.state.abilities.gate
 
 
 def turn_lost(step: Step) -> object:

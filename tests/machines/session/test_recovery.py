@@ -290,6 +290,20 @@ def test_a_turn_that_moves_before_its_cancel_arrives_goes_on(asks):
     assert (story.state.halted, story.all(d.FailureJudged)) == (True, [])
 
 
+@pytest.mark.parametrize(("budget", "purpose"), [({}, "handoff"), ({"tokens": 500_000}, "stop")])
+def test_its_next_step_meets_the_gate_while_the_cancel_is_on_its_way(budget, purpose):
+    story = running(policy(budget=budget))
+    story.wake()
+    story.tell(i.Probed, effect=story.owed.id, quiet_s=600)
+    cancel = story.owed
+    story.answer(900_000)
+    story.ask(900_000)
+    story.tell(i.Probed, effect=cancel.id, quiet_s=0)
+    assert story.state.turn.purpose == purpose
+    story.end("blocked")
+    assert story.state.phase == {"handoff": "briefing", "stop": "stopped"}[purpose]
+
+
 @pytest.mark.parametrize("probe", [{"quiet_s": 600, "excused": True}, {"quiet_s": 3}])
 def test_a_long_tool_or_a_slow_stream_is_no_stall(probe):
     story = running()
