@@ -140,7 +140,7 @@ def _resume_given_up(state: State, event: Event) -> State:
     return in_inbox(_resume_dropped(state, event), given_up=resumes[0]) if resumes else state
 
 
-@FOLDS.on(i.MessageRead, i.StepFinished, i.TurnFailed, d.ResumeRequested)
+@FOLDS.on(i.MessageRead, i.StepFinished, i.TurnFailed)
 def _history_moved(state: State, _: Event) -> State:
     return in_inbox(state, given_up=None) if state.inbox.given_up else state
 

@@ -416,6 +416,9 @@ def test_a_resume_that_a_refused_turn_left_in_the_host_is_not_joined_by_a_second
     story.begin().end("blocked")
     assert only(d.ResumeRequested, story.tell(i.ResumeAsked)).message == first.message
     story.tell(i.EffectDone, effect=story.owed.id)  # it is reopened
+    story.send()
+    story.tell(i.PersonStopped)
+    assert only(d.ResumeRequested, story.tell(i.ResumeAsked)).message == first.message
     story.resumed()
     story.fail(503)
     assert only(d.ResumeRequested, story.wake()).message != first.message
