@@ -12,10 +12,10 @@ from machines.state import State
 FOLDS = Folds()
 
 
-@FOLDS.on(i.StepAsked)
-def _person_chose_another(state: State, asked: i.StepAsked) -> State:
+@FOLDS.on(i.StepAsked, i.ModelChosen)
+def _person_chose_another(state: State, seen: i.StepAsked | i.ModelChosen) -> State:
     fallback = state.chain.fallback
-    chosen = fallback and asked.model not in (None, fallback.tried[-1]) and not pending.selection(state)
+    chosen = fallback and seen.model not in (None, fallback.tried[-1]) and not pending.selection(state)
     return in_chain(state, fallback=None) if chosen else state
 
 

@@ -68,6 +68,16 @@ def test_without_a_gate_it_comes_back_to_the_model_that_was_last_chosen():
     assert (story.owed.expected, story.state.chain.fallback.original) == (MAIN, MAIN)
 
 
+def test_without_a_gate_a_model_that_the_person_chose_ends_the_fallback_too():
+    story = Story(policy(fallback_models=(BACKUP,), switch_after=1))
+    story.tell(i.Rejoined, turn=1, turn_open=True, model=MAIN, abilities=Abilities(gate=False))
+    fail_times(story, 1)
+    story.tell(i.ModelChosen, model="main/other")
+    story.fail(503)
+    story.wake()
+    assert story.state.chain.fallback.original == "main/other"
+
+
 def test_a_crash_that_is_dated_before_a_set_back_does_not_bring_the_return_forward():
     story = running(policy(fallback_models=(BACKUP,)))
     story.fail(429, retry_after_s=3000)
