@@ -111,11 +111,14 @@ async def test_archiving_is_a_stop_too_when_only_the_persons_own_message_waits(w
     assert len(world.seen.of(session, PersonStopped)) == len(world.model.requests(session=session)) == 1
 
 
-async def test_archiving_is_a_stop_when_we_come_to_move_a_message_there(world):
+@pytest.mark.parametrize("restart", [False, pytest.param(True, marks=pytest.mark.needs("stored_inbox"))])
+async def test_archiving_is_a_stop_when_we_come_to_move_a_message_there(world, restart):
     old, new = await handed_off(world)
     await world.archive(new)
     await world.say(old, "LATE!")
     await world.seen.ended(old, 2)
+    if restart:
+        await world.crash(gently=True)
     await refused(world, new, await declared(world, new, wake=True, sources=(old,)))
 
 

@@ -103,7 +103,7 @@ class Delivery:
 
         if wake:
             self._require_unmoved(agent, cursor, old, sourceCursor)
-            theirs = any(is_from_person(message) for each in (agent, *earlier) for message in each.waiting)
+            theirs = any(is_from_person(message) for each in (agent, *earlier) for message in inbox.unread(each))
             for each in filter(None, (agent, old) if messages or theirs else ()):
                 self.require_unarchived(agent, each)
         if old:

@@ -71,6 +71,10 @@ def trace(session):
     return Trace(arrived, read, list(claimed), deleted, list(stranded.values()))
 
 
+def unread(session):
+    return [*session.waiting, *(message for message, _ in trace(session).stranded)]
+
+
 def put_back(session, messages, target=STEP):
     present = {message["id"] for message in session.waiting}
     session.splice(target, 0, 0, [m for m in messages if m["source"]["kind"] != "goal" and m["id"] not in present])

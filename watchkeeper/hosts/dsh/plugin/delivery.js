@@ -2,7 +2,7 @@
 import { createReadStream, existsSync } from 'node:fs'
 import { readFile } from 'node:fs/promises'
 import { join } from 'node:path'
-import { arrange, isFromPerson, isOurs, rescue, startTurn, takeOut, trace, waiting } from './inbox.js'
+import { arrange, isFromPerson, isOurs, rescue, startTurn, takeOut, trace, unread, waiting } from './inbox.js'
 import { failure, firstUnseen, load, requireProject, selection } from './runtime.js'
 import { isArchived } from './stops.js'
 
@@ -93,7 +93,7 @@ export const setInbox = (dsh, home, retired, stops) => async (args) => {
   if (wake) {
     stops.requireUnmoved(agent, cursor, old, sourceCursor)
     // With none of ours or the person's, no work was cut: an archived session is then merely not woken.
-    if (messages.length || [agent, ...earlier].flatMap(waiting).some(isFromPerson))
+    if (messages.length || [agent, ...earlier].flatMap(unread).some(isFromPerson))
       for (const each of old ? [agent, old] : [agent]) stops.requireUnarchived(agent, each)
     if (agent.phase?.kind === 'maintenance') throw failure('not-now', 'The session is being compacted.')
   }

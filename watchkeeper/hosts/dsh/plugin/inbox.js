@@ -76,6 +76,9 @@ export function trace(session) {
   return { arrived, read, claimed, deleted, stranded: [...stranded.values()] }
 }
 
+/** What waits, and what `rescue` would put back. */
+export const unread = (agent) => [...waiting(agent), ...trace(agent.session).stranded.map(({ message }) => message)]
+
 /** Returns messages to the front of the inbox. A goal writes its round's prompt anew, so that one is dropped. */
 export function putBack(agent, messages, target = 'next-step') {
   const present = new Set(waiting(agent).map(({ id }) => id))
