@@ -65,7 +65,7 @@ def tell_error(tell: Telling, before: int) -> None:
 def tell_stall(tell: Telling, stall: Found[d.StallFound]) -> None:
     tell.line(
         tell.say(
-            "Turn {turn} made no progress for {quiet}; recovery.stall_after_s allows {limit}, so it was cancelled."
+            "Turn {turn} made no progress for {quiet}; recovery.stall_after_s allows {limit}, so a cancel was sent."
         ),
         stall,
         turn=stall.event.turn,
