@@ -55,6 +55,11 @@ _MCP = "- insert:\n    - id: mcp\n      config: "
         (".codex/config.toml", '[mcp_servers.m.env_http_headers]\nX-Api-Key = "THE_GATEWAY_OF_OUR_TEAM"'),
         (".codex/config.toml", '[mcp_servers.m]\nenv = { STRIPE = "KEY!", MODE = "production", BIN = "/usr/bin/x" }'),
         (".codex/config.toml", '[mcp_servers.m]\nargs = ["-y", "some-server@1.2.3", "--token", "KEY!"]'),
+        (".codex/config.toml", '[mcp_servers.m]\nenv = {\n  STRIPE = "KEY!", # live\n}'),
+        (".codex/config.toml", '[[hooks.Stop]]\n[mcp_servers.m.env]\nSTRIPE = "KEY!"\n[[hooks.Stop.hooks]]'),
+        (".codex/auth.json", '{"auth_mode": "bedrock", "bedrock_api_key": {"api_key": "KEY!", "region": "us-east-1"}}'),
+        (".codex/auth.json", '{"bedrock_access_keys": {"secret_access_key": "KEY!"}}'),
+        (".codex/auth.json", '{"personal_access_token": "KEY!"}'),
         (".codex/work.config.toml", "[mcp_servers.m]\nhttp_headers.Authorization = 'Bearer KEY!'"),
         (".codex/.credentials.json", '{"m": {"access_token": "KEY!"}}'),
         ("project/.codex/config.toml", '[mcp_servers.m.env]\nDB_PASSWORD = "KEY!"'),
@@ -71,6 +76,10 @@ _MCP = "- insert:\n    - id: mcp\n      config: "
         (".dsh/profiles/web/cordis.patch.yml", _MCP + "{env: {A_TOKEN: !!js process.env.THE_GATEWAY_OF_OUR_TEAM}}"),
         (".dsh/profiles/web/cordis.patch.yml", _MCP + "{env: {STRIPE: !!js process.env.THE_GATEWAY_OF_OUR_TEAM}}"),
         (".dsh/profiles/web/cordis.patch.yml", _MCP + "{apiKeyEnv: THE_GATEWAY_OF_OUR_TEAM}"),
+        (".dsh/cordis.patch.yml", _MCP + "{args: [https://a.example/mcp?a=b, :8080], at: ::1, apiKey: KEY!}"),
+        (".dsh/cordis.patch.yml", _MCP + '{"args":["a"],"apiKey":"KEY!"}'),
+        (".dsh/cordis.patch.yml", _MCP + "{a: &same 1, b: &same KEY!, apiKey: *same}"),
+        (".dsh/cordis.patch.yml", "- note: 注意\uff1a 别删\n  or: this:\xa0one\n  apiKey: KEY!"),
     ],
 )
 def test_a_key_in_a_hosts_settings_is_known_and_nothing_else_is(tmp_path, monkeypatch, place, text):

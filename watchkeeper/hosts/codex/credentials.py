@@ -7,12 +7,15 @@ from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
+import tomlkit
+from tomlkit.exceptions import TOMLKitError
+
 from watchkeeper.hosts.codex.places import codex_home
 from watchkeeper.privacy.host_settings import Keys, keys_among, settings_in
 from watchkeeper.privacy.key_files import dotenv_in, files_in, in_dotenv, text_in, upwards
 
 # Not parsed, so that a slip in editing the file unmasks nothing.
-_LOGIN = re.compile(r'"(?:OPENAI_API_KEY|(?:id|access|refresh)_token)"\s*:\s*"([^"\n]+)"')
+_LOGIN = re.compile(r'"\w*(?:key|token|secret)"\s*:\s*"([^"\n]+)"', re.IGNORECASE)
 _LOGINS = ("auth.json", ".credentials.json")  # the second is for MCP servers
 
 
@@ -29,6 +32,9 @@ def stored_keys(environ: Mapping[str, str], directory: Path) -> Iterator[str]:
 
 @lru_cache(maxsize=32)
 def _keys_in(document: str) -> Keys:
-    with suppress(tomllib.TOMLDecodeError, RecursionError):  # Codex refuses such a file too
+    """Codex takes inline tables of several lines, unlike tomllib, and tables in any order, unlike tomlkit."""
+    with suppress(tomllib.TOMLDecodeError, RecursionError):
         return keys_among(settings_in(tomllib.loads(document)))
+    with suppress(TOMLKitError, RecursionError):  # Codex refuses such a file too
+        return keys_among(settings_in(tomlkit.loads(document).unwrap()))
     return Keys()

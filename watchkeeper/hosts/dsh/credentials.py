@@ -1,7 +1,6 @@
 """Where DSH finds its keys. They are read only so that they can be masked."""
 
 import re
-import unicodedata
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import lru_cache
@@ -9,11 +8,13 @@ from pathlib import Path
 
 import yaml  # type: ignore[import-untyped]
 
+from watchkeeper.hosts.dsh.yaml_dialect import Loader
 from watchkeeper.privacy.host_settings import Keys, Setting, keys_among, settings_in
 from watchkeeper.privacy.key_files import dotenv_in, files_in, in_dotenv, text_in
 from watchkeeper.privacy.masking import Known
 
 _SECRET_FIELD = re.compile(r"(key|token|secret|access|refresh)$", re.IGNORECASE)
+_UP_TO_VALUE = re.compile(r"^[\s-]*(?:[\w.-]+:[^\S\n]*)?", re.MULTILINE)
 
 
 def in_directories(directories: Iterable[Path], environ: Mapping[str, str]) -> Iterator[str]:
@@ -44,7 +45,7 @@ def _configured(document: str) -> Keys:
 
 def _settings_in(document: str) -> list[Setting]:
     # PyYAML takes no tab, not even where YAML allows one, and a pasted line may have no-break spaces.
-    document = unicodedata.normalize("NFKC", document).expandtabs(2)
+    document = _UP_TO_VALUE.sub(lambda lead: re.sub(r"[^\S\n]", " ", lead[0]), document.expandtabs(2))
     with suppress(yaml.YAMLError, RecursionError):  # DSH refuses such a file too
-        return list(settings_in(yaml.load(document, yaml.BaseLoader)))
+        return list(settings_in(yaml.load(document, Loader)))
     return []

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import yaml  # type: ignore[import-untyped]
 
 from watchkeeper.errors import UserError
+from watchkeeper.hosts.dsh.yaml_dialect import Loader
 
 Node = Any
 """A PyYAML node. Unlike loaded values, nodes know their place in the text and need no meaning for `!!js`."""
@@ -29,7 +30,7 @@ class PatchFile:
     def __init__(self, path: Path, text: str) -> None:
         self.path, self.text = path, text
         try:
-            self._root = yaml.compose(text, yaml.SafeLoader)
+            self._root = yaml.compose(text, Loader)
         except yaml.YAMLError as error:
             # PyYAML's own message quotes the line, which may hold a key.
             mark = getattr(error, "problem_mark", None)

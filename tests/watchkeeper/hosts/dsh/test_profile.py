@@ -18,6 +18,7 @@ FILES = {
     "Windows, no final newline": "- id: a\r\n  disabled: true",
     "indented": "---\n  - id: a\n  - id: b\n...\n",
     "flow": '[\n  {"id": "a"},\n  {id: b}\n]',
+    "YAML 1.2": "- id: &a a\n  config: &a {args: [https://a.example/mcp?b=c, :8080]}\n",
     "block text": "- id: a\n  config:\n    prompt: |\n      - id: watchkeeper\n",
 }
 
