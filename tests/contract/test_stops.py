@@ -94,6 +94,18 @@ async def test_a_stop_of_the_predecessor_stops_the_successor_once(world, how):
     await world.seen.ended(new)
 
 
+async def test_a_second_stop_of_the_predecessor_counts_too(world):
+    old = await failed(world)
+    new = await succeed(world, old)
+    effect = await declared(world, new, message("BRIEF!", "brief"), wake=True, takes_over=old)
+    for count in (1, 2):
+        await world.stop(old)
+        await world.seen.next(old, PersonStopped, count)
+        with pytest.raises(HostUnavailable):
+            await world.host.perform(new, replace(effect, id=new_id(), cursor=await world.seen.cursor(new)))
+        assert len(world.seen.of(new, PersonStopped)) == count
+
+
 async def test_archiving_is_a_stop_when_we_come_to_wake_and_then_an_error(world):
     session, resume = await failed(world), message("RESUME!", "resume")
     await world.archive(session)

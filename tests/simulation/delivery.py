@@ -141,8 +141,9 @@ class Delivery:
         def moved():
             return any(event["type"] == "turn/start" or is_stop(event) for event in _since(agent, cursor))
 
-        if old and not moved() and any(map(is_stop, _since(old, old_cursor))):
-            self.mark_stop(agent, old.id)
+        stops = old and [event["seq"] for event in _since(old, old_cursor) if is_stop(event)]
+        if stops and not moved():
+            self.mark_stop(agent, f"{old.id}-{stops[-1]}")
         if moved():
             raise Refusal("The session has moved on.", "not-now")
 

@@ -25,7 +25,8 @@ export class Stops {
   /** Throws if the supervisor decided on a wake without knowing of a turn or a stop. */
   requireUnmoved(agent, cursor, old, oldCursor) {
     const moved = () => since(agent, cursor).some((event) => event.type === 'turn/start' || isStop(event))
-    if (old && !moved() && since(old, oldCursor).some(isStop)) this.#mark(agent, 'stopped', old.id)
+    const stop = old && since(old, oldCursor).findLast(isStop)
+    if (stop && !moved()) this.#mark(agent, 'stopped', `${old.id}-${stop.seq}`)
     if (moved()) throw failure('not-now', 'The session has moved on.')
   }
 
