@@ -302,7 +302,7 @@ _ACTIVITY: dict[type[Event], Callable[[Any, Say], str]] = {
     d.HandedOff: lambda e, t: t("Handed off to {0}.", short_id(e.successor)),
     d.HandoffCalledOff: lambda e, t: t("The handoff was called off, because {0}.", t(_CALLED_OFF[e.reason])),
     d.Reopened: lambda _, t: t("The session was opened to work again."),
-    d.RelayRequested: lambda _, t: t("A message reached this handed-off session, and goes on to its successor."),
+    d.RelayRequested: lambda _, t: t("Any message that waits in this handed-off session goes on to its successor."),
     d.FailureJudged: _judged,
     d.RetryPlanned: _retry_planned,
     d.RetryCancelled: lambda e, t: t("The retry was dropped, because {0}.", t(_RETRY_DROPPED[e.reason])),
@@ -367,7 +367,7 @@ _ROUTINE: dict[type[Event], Callable[[Any, Say], str]] = {
     i.Probed: _probed,
     i.Woke: lambda _, t: t("A timer fired."),
     i.PolicyAdopted: lambda e, t: t("The session follows policy {0}{1}.", e.version, t(", all paused") * e.all_paused),
-    i.Arrived: lambda e, t: t("A message waits in {0}, to be brought here.", short_id(e.arrival.source)),
+    i.Arrived: lambda e, t: t("Any message that waits in {0} is to be brought here.", short_id(e.arrival.source)),
     d.HoldRequested: lambda e, t: t("Holding step {0} of turn {1} {2}.", e.step, e.turn, t(_HOLDS[e.purpose])),
     d.BriefRequested: lambda e, t: (
         t("Asked the model for a brief.") if e.ask_model else t("Making a brief without the model.")
