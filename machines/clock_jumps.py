@@ -1,6 +1,7 @@
 """What a sleep of the machine, or a clock that is set back, does to a session's times."""
 
 from collections.abc import Callable
+from typing import TypeVar
 
 from msgspec.structs import replace
 
@@ -13,6 +14,7 @@ from machines.state import State
 from machines.turn import Starting
 
 FOLDS = Folds()
+Postponed = TypeVar("Postponed", states.Briefing, Alert)
 
 
 @FOLDS.on(i.ClockJumped)
@@ -37,17 +39,18 @@ def _set_back(state: State, by: Callable[[int], int]) -> State:
     def moved(time: int, began: int | None = None) -> int:
         return time + by(time if began is None else began)
 
+    def postponed(work: Postponed, due: int) -> Postponed:
+        return replace(work, due=moved(due, work.postponed_at), postponed_at=moved(work.postponed_at))
+
     if isinstance(current, states.BackingOff):
         current = replace(current, plan=replace(current.plan, due=moved(current.plan.due, current.incident.at)))
     if isinstance(current, states.Recovering):
         current = replace(current, incident=replace(current.incident, at=moved(current.incident.at)))
     if isinstance(current, states.Briefing) and current.due is not None:
-        current = replace(current, due=moved(current.due, state.turn.at))
+        current = postponed(current, current.due)
     if fallback:
         fallback = replace(fallback, since=moved(fallback.since), return_at=moved(fallback.return_at, fallback.since))
-    effects = tuple(
-        replace(each, due=moved(each.due, state.turn.at)) if isinstance(each, Alert) else each for each in state.pending
-    )
+    effects = tuple(postponed(each, each.due) if isinstance(each, Alert) else each for each in state.pending)
     resting = {model: moved(until, streak.since) for model, until in streak.resting.items()}
     state = in_streak(in_chain(state, fallback=fallback), since=moved(streak.since), resting=resting)
     awaited = {job: moved(since) for job, since in work.awaited_jobs.items()}

@@ -167,6 +167,7 @@ class Alert(Effect, kw_only=True):
     about: News
     due: int = 0
     attempt: int = 1
+    postponed_at: int = 0
 
 
 AnyEffect = HostEffect | RunCheck | WriteBrief | Relay | Alert

@@ -92,6 +92,7 @@ class BriefRequested(Decision, tag="brief.requested", kw_only=True):
 
 
 class BriefPostponed(Decision, tag="brief.postponed", kw_only=True):
+    at: int = 0
     rule: str
     due: int
 

@@ -94,7 +94,7 @@ def _brief_requested(state: State, asked: d.BriefRequested) -> State:
 def _brief_postponed(state: State, later: d.BriefPostponed) -> State:
     assert isinstance(state.current, states.Briefing)
     attempts = counted(state.current.attempts, later.rule)
-    return in_state(state, states.Briefing, effect=None, due=later.due, attempts=attempts)
+    return in_state(state, states.Briefing, effect=None, due=later.due, postponed_at=later.at, attempts=attempts)
 
 
 @FOLDS.on(i.BriefWritten)

@@ -80,7 +80,7 @@ def retry_summary(step: Step) -> None:
     worth_waiting = has_tries and not asked and not too_slow
     if rule and judged.rule and rule.action == "continue" and worth_waiting:
         delay = delay_for(policy.recovery, rule, judged.attempt, stated_s=failure.wait_s, fraction=step.fraction())
-        step.emit(d.BriefPostponed(rule=judged.rule, due=step.at + ceil(delay.total_s * 1000)))
+        step.emit(d.BriefPostponed(at=step.at, rule=judged.rule, due=step.at + ceil(delay.total_s * 1000)))
     else:
         unfinished = briefing.unfinished
         step.emit(d.BriefRequested(effect=step.new_id(), ask_model=bool(other), unfinished=unfinished, model=other))

@@ -83,4 +83,4 @@ def postpone_alert(step: Step) -> None:
     alert = pending.alert(step.before, step.answers)
     assert alert
     due = step.at + alert_delay_ms(alert.attempt)
-    step.emit(d.AlertPostponed(alert=replace(alert, attempt=alert.attempt + 1, due=due)))
+    step.emit(d.AlertPostponed(alert=replace(alert, attempt=alert.attempt + 1, due=due, postponed_at=step.at)))

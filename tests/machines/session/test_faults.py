@@ -5,6 +5,7 @@ import pytest
 from machines import effects as fx
 from machines.events import decisions as d
 from machines.events import inputs as i
+from machines.failures.classes import Failure
 from machines.policy.handoff_point import hands_off_at_point
 from machines.session.owed import owed_alerts, wake_time
 from machines.turn import Holding
@@ -191,6 +192,22 @@ def test_a_retry_follows_a_clock_that_is_set_back(while_down):
     else:
         story.tell(i.ClockJumped, by_ms=-HOUR * 1000)
     assert wake_time(story.state) == story.now + 4000
+
+
+@pytest.mark.parametrize("asked_meanwhile", [False, True])
+def test_a_postponed_brief_and_alert_follow_a_set_back_that_is_found_after_a_restart(asked_meanwhile):
+    briefing, stopped = running().fill_up(), running()
+    briefing.tell(i.BriefFailed, effect=briefing.owed.id, failure=Failure(status=429, wait_s=30))
+    stopped.fail(401)
+    stopped.tell(i.EffectFailed, effect=owed_alerts(stopped.state)[0].id, reason="no route")
+    for story in (briefing, stopped):
+        story.after(-HOUR)
+        if asked_meanwhile:
+            story.tell(i.CheckSet, command="make test")
+        story.tell(i.Rejoined, turn=1, turn_open=False)
+        story.tell(i.Rejoined, turn=1, turn_open=False)
+    assert wake_time(briefing.state) == briefing.now + 30_000
+    assert owed_alerts(stopped.state)[0].due == stopped.now + 10_000
 
 
 @pytest.mark.parametrize("left", [Running(jobs=("build",)), Running(goal_armed=True)])
