@@ -1,14 +1,12 @@
 """The keys in Codex's files. They are read only so that they can be masked."""
 
 import re
-import tomllib
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
-import tomlkit
-from tomlkit.exceptions import TOMLKitError
+import tomli  # Codex reads TOML 1.1, which tomllib does not
 
 from watchkeeper.hosts.codex.places import codex_home
 from watchkeeper.privacy.host_settings import Keys, keys_among, settings_in
@@ -32,9 +30,6 @@ def stored_keys(environ: Mapping[str, str], directory: Path) -> Iterator[str]:
 
 @lru_cache(maxsize=32)
 def _keys_in(document: str) -> Keys:
-    """Codex takes inline tables of several lines, unlike tomllib, and tables in any order, unlike tomlkit."""
-    with suppress(tomllib.TOMLDecodeError, RecursionError):
-        return keys_among(settings_in(tomllib.loads(document)))
-    with suppress(TOMLKitError, RecursionError):  # Codex refuses such a file too
-        return keys_among(settings_in(tomlkit.loads(document).unwrap()))
+    with suppress(tomli.TOMLDecodeError, RecursionError):  # Codex refuses such a file too
+        return keys_among(settings_in(tomli.loads(document)))
     return Keys()
