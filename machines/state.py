@@ -20,7 +20,7 @@ class Meter(Value):
     first_prompt_tokens: int | None = None
     answered_by: Model | None = None
     windows: Windows = {}  # noqa: RUF012  as of the last failure or probe
-    step_began_on: Model | None = None  # if another has been selected since
+    left_in_step: tuple[Model | None, ...] = ()  # the models that were selected earlier in this step
     chosen: tuple[Model, Capacity | None] | None = None  # for the next step
     # Why no handoff fires although the context is past the point. It lasts until the context is below it again.
     excuse: Literal["waived", "compaction"] | None = None

@@ -35,7 +35,7 @@ def _step_answered(state: State, word: i.StepFinished | i.TurnFailed) -> State:
     meter, failure = state.meter, word.failure if isinstance(word, i.TurnFailed) else None
     if not (state.chain.waits or failure) or (failure and failure.code == "INTERRUPTED"):
         return state
-    others = (meter.step_began_on, *(each.model for each in state.pending if isinstance(each, SelectModel)))
+    others = (*meter.left_in_step, *(each.model for each in state.pending if isinstance(each, SelectModel)))
     return _spoke(state, {meter.model or "", *filter(None, others)}, word.at, failure)
 
 
@@ -50,9 +50,9 @@ def _brief_refused(state: State, failed: i.BriefFailed) -> State:
 @FOLDS.on(i.ModelSelected)
 def _selected(state: State, _: i.ModelSelected) -> State:
     meter = state.meter
-    return in_meter(state, step_began_on=meter.step_began_on or meter.model) if state.turn_open else state
+    return in_meter(state, left_in_step=(*meter.left_in_step, meter.model)) if state.turn_open else state
 
 
 @FOLDS.on(i.TurnStarted, i.StepAsked)
 def _step_begins(state: State, _: i.Input) -> State:
-    return in_meter(state, step_began_on=None) if state.meter.step_began_on else state
+    return in_meter(state, left_in_step=()) if state.meter.left_in_step else state

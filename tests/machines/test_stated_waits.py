@@ -28,13 +28,17 @@ def test_a_wait_binds_the_model_that_was_left_while_its_request_ran():
     assert (plan.switch_to, plan.delay.total_s) == (None, 90)
 
 
-def test_a_wait_binds_a_fallback_whose_selection_and_return_are_both_on_their_way():
+@pytest.mark.parametrize("done", [0, 1, 2])
+def test_a_wait_binds_a_fallback_whose_selection_and_return_both_cross_the_step(done):
     story = running(EAGER)
     story.fail(503)
     story.wake()
     story.now = story.state.chain.fallback.return_at
     story.tell(i.Woke)
-    story.prompt().fail(429, retry_after_s=90)
+    story.prompt()
+    for _ in range(done):
+        story.tell(i.ModelSelected, effect=story.owed.id, model=story.owed.model)
+    story.fail(429, retry_after_s=90)
     assert story.state.chain.waits[BACKUP].left_ms(story.now) == 90_000
 
 
