@@ -44,6 +44,7 @@ class Starting(_Turn):
 
 class InTurn(_Turn):
     by: Literal["person", "us", "host"] = "host"
+    stalled: bool = False  # our cancel may still end it, though it has got to a step or a question since
 
 
 class Open(InTurn):
@@ -130,12 +131,12 @@ def _step_finished(turn: Turn, step: i.StepFinished) -> Turn:
     return _as(Open, turn, at=step.at, ending=None)
 
 
-def _ended(turn: Turn, ended: i.TurnEnded) -> Turn:
+def _ended(turn: Open | Holding | Asking | Cancelling, ended: i.TurnEnded) -> Turn:
     ending: Ending | None
     if ended.outcome == "completed":
         ending = "completed"
     elif ended.outcome == "cancelled":
-        stalled = isinstance(turn, Cancelling) and not ended.by_person
+        stalled = turn.stalled and not ended.by_person
         ending = "failed" if stalled and turn.ending != "stopped" else "stopped"
     elif isinstance(turn, Holding):
         ending = "held" if turn.purpose in ("handoff", "stop", "loop") and turn.ending != "stopped" else turn.ending
@@ -161,6 +162,10 @@ def _failed(turn: Turn, failed: i.TurnFailed) -> Turn:
     return _broken(
         turn, Incident(failure=failed.failure, at=failed.at, open_tools=failed.open_tools, silent_s=silent_s)
     )
+
+
+def _lost(turn: Turn, lost: d.TurnLost) -> Turn:
+    return _broken(turn, Incident(failure=Failure(lost.code), at=lost.at, unanswered=lost.unanswered))
 
 
 def _probing(turn: Turn, probe: d.ProbeRequested) -> Turn:
@@ -214,19 +219,19 @@ TABLE: tuple[Row, ...] = (
     (_OPEN, (i.StepAsked,), _step_asked),
     (_OPEN, (i.StepFinished,), _step_finished),
     ((Open, Cancelling), (d.HoldRequested,),
-        lambda turn, hold: _as(Holding, turn, step=hold.step, purpose=hold.purpose)),
+        lambda turn, hold: _as(Holding, turn, step=hold.step, purpose=hold.purpose, stalled=turn.stalled)),
     ((Open, Holding, Cancelling), (i.WaitStarted,),
-        lambda turn, wait: _as(Asking, turn, at=wait.at, on=wait.on)),
+        lambda turn, wait: _as(Asking, turn, at=wait.at, on=wait.on, stalled=turn.stalled)),
     ((Asking,), (d.Notified,), lambda turn, news: replace(turn, told=turn.told or news.about == "waiting")),
     ((Asking,), (i.WaitEnded,), lambda turn, wait: _as(Open, turn, at=wait.at)),
     ((Open, Holding), (d.ProbeRequested,), _probing),
     ((Open, Cancelling), (i.Probed,), _probed),
     ((Open,), (i.HostRetrying,), lambda turn, wait: replace(turn, retry_at=wait.due)),
-    ((Open,), (d.StallFound,), lambda turn, stall: _as(Cancelling, turn, effect=stall.effect)),
+    ((Open,), (d.StallFound,), lambda turn, stall: _as(Cancelling, turn, effect=stall.effect, stalled=True)),
     ((Open, Cancelling), (i.EffectDone, i.EffectFailed), _effect_over),
     (_OPEN, (i.TurnEnded,), _ended),
     (_OPEN, (i.TurnFailed,), _failed),
-    (_ANY, (d.TurnLost,), lambda turn, lost: _broken(turn, Incident(failure=Failure(lost.code), at=lost.at))),
+    (_ANY, (d.TurnLost,), _lost),
     (_ANY, (d.Stopped,), _stopped),
     (_ANY, (i.ShutDown,), lambda turn, _: replace(turn, watched=False)),
 )

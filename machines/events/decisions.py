@@ -255,6 +255,7 @@ class TurnLost(Decision, tag="turn.lost", kw_only=True):
 
     at: int  # when the work was last known to move
     code: Literal["INTERRUPTED", "STALLED"]
+    unanswered: bool = False  # our cancel met a question
 
 
 class Redirected(Decision, tag="model.redirected", kw_only=True):

@@ -87,7 +87,7 @@ TABLE = [
     Row(ANY, [i.StepAsked, i.StepFinished], [g.was_holding, no(g.holding)], None, [turns.note_missed_hold]),
 
     # A turn ends
-    Row([*IN_TURN, "briefing"], [i.TurnEnded], [g.was_cancelling, g.ended("failed")], None, [turns.lose_to_stall]),
+    Row([*IN_TURN, "briefing"], [i.TurnEnded], [g.cancelled, g.ended("failed")], None, [turns.lose_to_stall]),
     Row(IN_TURN, [i.TurnEnded], [g.held, g.limit_reached], "stopped", [stop_by(limits.reached_at_step)]),
     Row(IN_TURN, [i.TurnEnded], [g.held, g.handoff_asked], "briefing", [handoff.begin]),
     Row(IN_TURN, [i.TurnEnded], [g.ended("blocked"), no(g.was_holding)], "stopped", [stop_as("blocked")]),

@@ -66,7 +66,7 @@ def cancel_stalled(step: Step) -> None:
 
 
 def lose_to_stall(step: Step) -> None:
-    step.emit(d.TurnLost(at=step.at, code="STALLED"))
+    step.emit(d.TurnLost(at=step.at, code="STALLED", unanswered=isinstance(step.before.turn, Asking)))
 
 
 def lose_to_crash(step: Step) -> None:

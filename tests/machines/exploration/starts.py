@@ -3,6 +3,7 @@
 from msgspec.structs import replace
 
 from machines.chain import Chain
+from machines.effects import CancelTurn
 from machines.events import inputs as i
 from machines.policy.settings import DEFAULT_RULES, Brake, Checks
 from machines.session.decide import DECIDER_VERSION
@@ -69,6 +70,17 @@ def _set_aside():
     return w
 
 
+def _stalled_but_moving():
+    w = _world()
+    for move in (moves.a_turn_opens, moves.a_step_is_asked_for, moves.the_request_hangs):
+        move(w)
+    while not isinstance(w.request, CancelTurn):
+        moves.the_effect_is_done(w) if w.request else moves.the_timer_fires(w)
+        w.send()
+    w.stage = "request"
+    return w
+
+
 def _with_check(*moved, **host):
     w = _world(**host)
     w.tell(i.CheckSet, command="make test")
@@ -89,6 +101,7 @@ STARTS = {
     "a held task": lambda: _world(after="other"),
     "a turn that has left a job running and a to-do open": _delegating,
     "a goal that went in circles beside a job": _set_aside,
+    "a stalled turn that moves as our cancel comes": _stalled_but_moving,
     "a session with a check": _with_check,
     "a check that has passed": lambda: _with_check(*_A_TURN, moves.the_check_passes),
     "a check that waits out a pause": lambda: _with_check(*_A_TURN, moves.pause_or_resume_all),

@@ -286,6 +286,8 @@ def test_a_turn_that_moves_before_its_cancel_arrives_goes_on(asks):
         story.tell(i.WaitStarted, on="question")
     story.tell(i.Probed, effect=cancel.id, quiet_s=0, excused=True)
     assert (cancel.quiet_s, story.state.phase, story.owed) == (600, "waiting" if asks else "running", None)
+    if asks:
+        story.tell(i.WaitEnded)
     story.end("cancelled")
     assert (story.state.halted, story.all(d.FailureJudged)) == (True, [])
 
@@ -302,6 +304,25 @@ def test_its_next_step_meets_the_gate_while_the_cancel_is_on_its_way(budget, pur
     assert story.state.turn.purpose == purpose
     story.end("blocked")
     assert story.state.phase == {"handoff": "briefing", "stop": "stopped"}[purpose]
+
+
+@pytest.mark.parametrize(
+    ("moves", "phase", "stop"),
+    [
+        (lambda story: story.ask(900_000), "backing-off", None),
+        (lambda story: (story.tell(i.HandoffAsked), story.ask()), "briefing", None),
+        (lambda story: (story.answer(2_000_000), story.ask()), "stopped", "token-budget"),
+        (lambda story: story.tell(i.WaitStarted, on="question"), "stopped", "unanswered"),
+    ],
+)
+def test_our_cancel_is_not_the_persons_stop_wherever_the_turn_has_got_to(moves, phase, stop):
+    story = running(policy(budget={"tokens": 1_500_000}))
+    story.wake()
+    story.tell(i.Probed, effect=story.owed.id, quiet_s=600)
+    story.answer()
+    moves(story)
+    story.end("cancelled")
+    assert (story.state.halted, story.state.phase, story.state.stop and story.state.stop.reason) == (False, phase, stop)
 
 
 @pytest.mark.parametrize("probe", [{"quiet_s": 600, "excused": True}, {"quiet_s": 3}])
