@@ -79,6 +79,8 @@ _MCP = "- insert:\n    - id: mcp\n      config: "
         (".dsh/cordis.patch.yml", _MCP + "{args: [https://a.example/mcp?a=b, :8080], at: ::1, apiKey: KEY!}"),
         (".dsh/cordis.patch.yml", _MCP + '{"args":["a"],"apiKey":"KEY!"}'),
         (".dsh/cordis.patch.yml", _MCP + "{a: &same 1, b: &same KEY!, apiKey: *same}"),
+        (".dsh/cordis.patch.yml", '- "apiKey":\xa0"KEY!"\xa0# pasted'),
+        (".dsh/cordis.patch.yml", _MCP + "{a: 1,\xa0apiKey:\xa0KEY!}"),
         (".dsh/cordis.patch.yml", "- note: 注意\uff1a 别删\n  or: this:\xa0one\n  apiKey: KEY!"),
     ],
 )

@@ -14,7 +14,6 @@ from watchkeeper.privacy.key_files import dotenv_in, files_in, in_dotenv, text_i
 from watchkeeper.privacy.masking import Known
 
 _SECRET_FIELD = re.compile(r"(key|token|secret|access|refresh)$", re.IGNORECASE)
-_UP_TO_VALUE = re.compile(r"^[\s-]*(?:[\w.-]+:[^\S\n]*)?", re.MULTILINE)
 
 
 def in_directories(directories: Iterable[Path], environ: Mapping[str, str]) -> Iterator[str]:
@@ -43,9 +42,9 @@ def _configured(document: str) -> Keys:
     return keys_among(_settings_in(document))
 
 
-def _settings_in(document: str) -> list[Setting]:
-    # PyYAML takes no tab, not even where YAML allows one, and a pasted line may have no-break spaces.
-    document = _UP_TO_VALUE.sub(lambda lead: re.sub(r"[^\S\n]", " ", lead[0]), document.expandtabs(2))
-    with suppress(yaml.YAMLError, RecursionError):  # DSH refuses such a file too
-        return list(settings_in(yaml.load(document, Loader)))
-    return []
+def _settings_in(document: str) -> Iterator[Setting]:
+    document = document.expandtabs(2)  # PyYAML takes no tab, not even where YAML allows one
+    # A pasted no-break space may be meant as a space, or as part of a value.
+    for reading in {document, re.sub(r"[^\S\r\n]", " ", document)}:
+        with suppress(yaml.YAMLError, RecursionError):  # DSH refuses such a file too
+            yield from settings_in(yaml.load(reading, Loader))
