@@ -71,7 +71,8 @@ def _nobody_will_read(step: Step, note: Note) -> Reason | None:
     state = step.state
     # It was for the turn that has completed, and not for one that something relayed here begins.
     outrun = isinstance(step.cause, i.TurnEnded) and state.turn.ending == "completed" and state.chain.arrivals
-    if note.cancelling or (state.working and not (outrun and not state.handoff)):
+    is_for_next_turn = state.handoff or state.stop
+    if note.cancelling or (state.working and (is_for_next_turn or not outrun)):
         return None
     just_written = isinstance(step.cause, i.NoteWritten)
     if state.stop:
@@ -104,10 +105,11 @@ TABLE = (
 
 def advance(step: Step) -> None:
     for note_id in [note.message.id for note in step.state.chain.notes]:
-        moved = False
+        moves = 0
         while (note := find(step.state, note_id)) and _move(step, note):
-            moved = True
-        if not moved and isinstance(step.cause, i.NoteWritten) and step.cause.note == note_id:
+            if (moves := moves + 1) > len(TABLE):  # a bug must stop one session, and not hang them all
+                raise RuntimeError(f"Note rows go round in {note.status!r}")
+        if not moves and isinstance(step.cause, i.NoteWritten) and step.cause.note == note_id:
             step.emit(d.NoteMoved(note=note_id, status="pending"))
 
 

@@ -1,6 +1,9 @@
+import pytest
+
+from machines import notes
+from machines.chain import Arrival
 from machines.events import decisions as d
 from machines.events import inputs as i
-from machines.notes import open_notes
 from machines.vocabulary import Reason
 from tests.machines.story import NOON, Story, only, policy, running
 
@@ -129,9 +132,9 @@ def test_a_refusal_waits_for_the_person_only_if_the_note_had_been_accepted():
     story.set_inbox(refused={"later": Reason(code="no-vision")})
     story.fill_up()
     successor = story.hand_off()
-    assert ids(successor.resumed()) == ["brief"] and open_notes(successor.state) == {"later"}
+    assert ids(successor.resumed()) == ["brief"] and notes.open_notes(successor.state) == {"later"}
     successor.tell(i.NoteCancelAsked, note="later")
-    assert open_notes(successor.state) == set()
+    assert notes.open_notes(successor.state) == set()
 
 
 def test_a_refused_note_holds_up_no_other():
@@ -140,3 +143,19 @@ def test_a_refused_note_holds_up_no_other():
     write(story, "b")
     story.set_inbox(waiting=("b",), refused={"a": Reason(code="no-vision")})
     assert (statuses(story, "a")[-1], statuses(story, "b")[-1], story.owed) == ("refused", "delivered", None)
+
+
+def test_a_note_that_a_stop_left_unread_goes_with_a_relayed_message_that_ends_the_stop():
+    story = running().step()
+    story.tell(i.Arrived, arrival=Arrival(id="late", source="old", by_person=True))
+    story.tell(i.ActorBroke, error="Bug")
+    write(story, "a")
+    story.end()
+    assert statuses(story, "a") == ["unread", "pending"]
+    assert ids(story.resumed()) == ["a"]
+
+
+def test_rows_that_undo_each_other_raise_and_do_not_hang(monkeypatch):
+    monkeypatch.setattr(notes, "TABLE", (notes.Row(("pending",), lambda *_: True, "pending"),))
+    with pytest.raises(RuntimeError, match="go round in 'pending'"):
+        write(running(), "a")
