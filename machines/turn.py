@@ -44,7 +44,7 @@ class Starting(_Turn):
 
 class InTurn(_Turn):
     by: Literal["person", "us", "host"] = "host"
-    stalled: bool = False  # our cancel may still end it, though it has got to a step or a question since
+    stalled: bool = False  # until the host declines our cancel, that may end it, wherever it has got to since
 
 
 class Open(InTurn):
@@ -78,11 +78,22 @@ _ANY = (*_CLOSED, *_OPEN)
 
 
 def _as(target: type[Target], turn: Turn, **data: Any) -> Target:
-    """The next state, with what every state has and nothing else of the last one."""
+    """The next state, with what it shares with the last one and nothing else of that."""
     shared: dict[str, Any] = {"number": turn.number, "at": turn.at, "ending": turn.ending, "watched": turn.watched}
     if issubclass(target, InTurn) and not isinstance(turn, Resting):
         shared["by"] = turn.by
+        if _is_stalled(turn):
+            shared |= {"stalled": True, "effect": turn.effect}
     return target(**shared | data)
+
+
+def _is_stalled(turn: Turn) -> bool:
+    return isinstance(turn, InTurn) and turn.stalled
+
+
+def _going_on(turn: Turn, **data: Any) -> Turn:
+    """After a hold or a question."""
+    return _as(Cancelling if _is_stalled(turn) else Open, turn, **data)
 
 
 def _wanted(turn: Turn, wanted: d.StartRequested | d.ResumeRequested) -> Turn:
@@ -110,7 +121,7 @@ def _rejoined(turn: Turn, now: i.Rejoined) -> Turn:
     if now.waiting_on:
         turn = turn if isinstance(turn, Asking) else _as(Asking, turn, at=now.at, on=now.waiting_on)
         return replace(turn, watched=True)
-    return replace(_as(Open, turn) if isinstance(turn, Asking) else turn, at=now.at, watched=True)
+    return replace(_going_on(turn) if isinstance(turn, Asking) else turn, at=now.at, watched=True)
 
 
 def _taken_by_person(turn: Turn, _: Event) -> Turn:
@@ -122,13 +133,13 @@ def _step_asked(turn: Turn, asked: i.StepAsked) -> Turn:
         turn = _taken_by_person(turn, asked)
     if isinstance(turn, (Open, Cancelling)) or (isinstance(turn, Holding) and turn.step == asked.step):
         return replace(turn, at=asked.at)
-    return _as(Open, turn, at=asked.at)
+    return _going_on(turn, at=asked.at)
 
 
 def _step_finished(turn: Turn, step: i.StepFinished) -> Turn:
     if isinstance(turn, (Open, Cancelling)) or (isinstance(turn, Holding) and step.step < turn.step):
         return replace(turn, at=step.at, ending=None)
-    return _as(Open, turn, at=step.at, ending=None)
+    return _going_on(turn, at=step.at, ending=None)
 
 
 def _ended(turn: Open | Holding | Asking | Cancelling, ended: i.TurnEnded) -> Turn:
@@ -169,18 +180,20 @@ def _lost(turn: Turn, lost: d.TurnLost) -> Turn:
 
 
 def _probing(turn: Turn, probe: d.ProbeRequested) -> Turn:
-    return replace(turn if isinstance(turn, Open) else _as(Open, turn), effect=probe.effect)
+    return replace(turn if isinstance(turn, Open) else _as(Open, turn, stalled=False), effect=probe.effect)
 
 
-def _probed(turn: Turn, probed: i.Probed) -> Turn:
-    return replace(turn if isinstance(turn, Open) else _as(Open, turn), at=max(probed.moved_at, turn.at), effect=None)
+def _left_to_run(turn: Turn, moved_at: int) -> Turn:
+    if isinstance(turn, Holding | Asking):
+        return replace(turn, stalled=False, effect=None)
+    return replace(turn if isinstance(turn, Open) else _as(Open, turn, stalled=False), at=moved_at, effect=None)
 
 
 def _effect_over(turn: Turn, outcome: i.Outcome) -> Turn:
     """After a refusal the clock starts again, or the same would be asked for at once."""
     if outcome.effect != turn.effect:
         return turn
-    return _as(Open, turn, at=outcome.at) if isinstance(outcome, i.EffectFailed) else replace(turn, effect=None)
+    return _left_to_run(turn, outcome.at) if isinstance(outcome, i.EffectFailed) else replace(turn, effect=None)
 
 
 def _briefed(turn: Turn, brief: d.BriefRequested) -> Turn:
@@ -219,16 +232,15 @@ TABLE: tuple[Row, ...] = (
     (_OPEN, (i.StepAsked,), _step_asked),
     (_OPEN, (i.StepFinished,), _step_finished),
     ((Open, Cancelling), (d.HoldRequested,),
-        lambda turn, hold: _as(Holding, turn, step=hold.step, purpose=hold.purpose, stalled=turn.stalled)),
-    ((Open, Holding, Cancelling), (i.WaitStarted,),
-        lambda turn, wait: _as(Asking, turn, at=wait.at, on=wait.on, stalled=turn.stalled)),
+        lambda turn, hold: _as(Holding, turn, step=hold.step, purpose=hold.purpose)),
+    ((Open, Holding, Cancelling), (i.WaitStarted,), lambda turn, wait: _as(Asking, turn, at=wait.at, on=wait.on)),
     ((Asking,), (d.Notified,), lambda turn, news: replace(turn, told=turn.told or news.about == "waiting")),
-    ((Asking,), (i.WaitEnded,), lambda turn, wait: _as(Open, turn, at=wait.at)),
+    ((Asking,), (i.WaitEnded,), lambda turn, wait: _going_on(turn, at=wait.at)),
     ((Open, Holding), (d.ProbeRequested,), _probing),
-    ((Open, Cancelling), (i.Probed,), _probed),
+    (_OPEN, (i.Probed,), lambda turn, probed: _left_to_run(turn, max(probed.moved_at, turn.at))),
     ((Open,), (i.HostRetrying,), lambda turn, wait: replace(turn, retry_at=wait.due)),
     ((Open,), (d.StallFound,), lambda turn, stall: _as(Cancelling, turn, effect=stall.effect, stalled=True)),
-    ((Open, Cancelling), (i.EffectDone, i.EffectFailed), _effect_over),
+    (_OPEN, (i.EffectDone, i.EffectFailed), _effect_over),
     (_OPEN, (i.TurnEnded,), _ended),
     (_OPEN, (i.TurnFailed,), _failed),
     (_ANY, (d.TurnLost,), _lost),

@@ -7,7 +7,7 @@ from machines.effects import Alert, AnyEffect, CancelTurn, Compact, CreateSucces
 from machines.policy.handoff_point import has_room_on
 from machines.session import states
 from machines.state import State
-from machines.turn import Asking, Cancelling, Holding, Open, Resting, Starting
+from machines.turn import Asking, Holding, InTurn, Open, Resting, Starting
 from machines.vocabulary import ON_ITS_WAY
 
 
@@ -27,7 +27,7 @@ def owed(state: State) -> AnyEffect | None:
             return relay
         case _, Open(effect=str(probe)):
             return Probe(id=probe)
-        case _, Cancelling(effect=str(cancel)):
+        case _, InTurn(effect=str(cancel)):
             return CancelTurn(id=cancel, turn=state.turn.number, quiet_s=state.policy.recovery.stall_after_s)
         case states.Compacting(effect=str(compact)), Resting():
             return Compact(id=compact)

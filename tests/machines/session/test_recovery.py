@@ -275,19 +275,24 @@ def test_a_stalled_turn_is_cancelled_and_continued():
     story.resumed()
 
 
-@pytest.mark.parametrize("asks", [False, True])
-def test_a_turn_that_moves_before_its_cancel_arrives_goes_on(asks):
+@pytest.mark.parametrize(
+    ("moves", "phase"),
+    [
+        (lambda _: None, "running"),
+        (lambda story: story.tell(i.WaitStarted, on="question"), "waiting"),
+        (lambda story: story.ask(900_000), "pressured"),
+    ],
+)
+def test_a_turn_that_moves_before_its_cancel_arrives_goes_on(moves, phase):
     story = running()
     story.wake()
     story.tell(i.Probed, effect=story.owed.id, quiet_s=600)
     cancel = story.owed
-    story.answer(tools=("ask_user_question" if asks else "bash",))
-    if asks:
-        story.tell(i.WaitStarted, on="question")
+    story.answer(tools=("bash",))
+    moves(story)
+    assert story.owed == cancel
     story.tell(i.Probed, effect=cancel.id, quiet_s=0, excused=True)
-    assert (cancel.quiet_s, story.state.phase, story.owed) == (600, "waiting" if asks else "running", None)
-    if asks:
-        story.tell(i.WaitEnded)
+    assert (cancel.quiet_s, story.state.phase, story.owed) == (600, phase, None)
     story.end("cancelled")
     assert (story.state.halted, story.all(d.FailureJudged)) == (True, [])
 
@@ -312,7 +317,9 @@ def test_its_next_step_meets_the_gate_while_the_cancel_is_on_its_way(budget, pur
         (lambda story: story.ask(900_000), "backing-off", None),
         (lambda story: (story.tell(i.HandoffAsked), story.ask()), "briefing", None),
         (lambda story: (story.answer(2_000_000), story.ask()), "stopped", "token-budget"),
+        (lambda story: (story.ask(900_000), story.answer()), "backing-off", None),
         (lambda story: story.tell(i.WaitStarted, on="question"), "stopped", "unanswered"),
+        (lambda story: (story.tell(i.WaitStarted, on="question"), story.tell(i.WaitEnded)), "backing-off", None),
     ],
 )
 def test_our_cancel_is_not_the_persons_stop_wherever_the_turn_has_got_to(moves, phase, stop):
