@@ -71,6 +71,8 @@ def after_step(w, step):
         _remember(w, cause, before)
     if d.BackgroundLost in made and w.record.barred == NOTHING_AFTER_THE_END:
         _note(w, barred="", unfinished=True)
+    if d.StartAbandoned in made and step.state.chain.work.told:  # nothing waited, and the person hears what is undone
+        _note(w, unfinished=False)
     _check_rounds(w, step, made)
     if step.inheritance:
         check(before.phase != "handed-off", ONE_SUCCESSOR, "handed off twice")
