@@ -82,6 +82,7 @@ _MCP = "- insert:\n    - id: mcp\n      config: "
         (".dsh/cordis.patch.yml", '- "apiKey":\xa0"KEY!"\xa0# pasted'),
         (".dsh/cordis.patch.yml", _MCP + "{a: 1,\xa0apiKey:\xa0KEY!}"),
         (".dsh/cordis.patch.yml", "- note: 注意\uff1a 别删\n  or: this:\xa0one\n  apiKey: KEY!"),
+        (".dsh/cordis.patch.yml", "- or: this:\xa0one\n\xa0\xa0apiKey:\u3000KEY!"),
     ],
 )
 def test_a_key_in_a_hosts_settings_is_known_and_nothing_else_is(tmp_path, monkeypatch, place, text):

@@ -14,6 +14,7 @@ from watchkeeper.privacy.key_files import dotenv_in, files_in, in_dotenv, text_i
 from watchkeeper.privacy.masking import Known
 
 _SECRET_FIELD = re.compile(r"(key|token|secret|access|refresh)$", re.IGNORECASE)
+_UP_TO_VALUE = re.compile(r"^[\s-]*(?:[\w.-]+:[^\S\n]*)?", re.MULTILINE)
 
 
 def in_directories(directories: Iterable[Path], environ: Mapping[str, str]) -> Iterator[str]:
@@ -45,6 +46,10 @@ def _configured(document: str) -> Keys:
 def _settings_in(document: str) -> Iterator[Setting]:
     document = document.expandtabs(2)  # PyYAML takes no tab, not even where YAML allows one
     # A pasted no-break space may be meant as a space, or as part of a value.
-    for reading in {document, re.sub(r"[^\S\r\n]", " ", document)}:
+    for reading in {document, _UP_TO_VALUE.sub(lambda lead: _plain(lead[0]), document), _plain(document)}:
         with suppress(yaml.YAMLError, RecursionError):  # DSH refuses such a file too
             yield from settings_in(yaml.load(reading, Loader))
+
+
+def _plain(text: str) -> str:
+    return re.sub(r"[^\S\r\n]", " ", text)

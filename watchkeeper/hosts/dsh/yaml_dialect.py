@@ -1,5 +1,6 @@
 """DSH's files are YAML 1.2, and PyYAML reads 1.1. This takes what people write and only 1.2 allows."""
 
+from copy import copy
 from typing import Any
 
 import yaml  # type: ignore[import-untyped]
@@ -17,6 +18,10 @@ class Loader(yaml.BaseLoader):  # type: ignore[misc]
         return char if char == ":" and may_end_key else "a"
 
     def compose_node(self, parent: Any, index: Any) -> Any:
-        if not self.check_event(yaml.AliasEvent):  # an anchor may be set again
-            self.anchors.pop(self.peek_event().anchor, None)
-        return super().compose_node(parent, index)
+        event = self.peek_event()
+        if not isinstance(event, yaml.AliasEvent):
+            self.anchors.pop(event.anchor, None)  # an anchor may be set again
+            return super().compose_node(parent, index)
+        alias = copy(super().compose_node(parent, index))  # an edit must find it here, and not at its anchor
+        alias.start_mark, alias.end_mark, alias.flow_style = event.start_mark, event.end_mark, True
+        return alias
