@@ -181,7 +181,7 @@ class WaitStarted(Observation, tag="wait.started", kw_only=True):
 
 
 class WaitEnded(Observation, tag="wait.ended", kw_only=True):
-    """No approval or question is open any more."""
+    """No approval or question is open any more. If a failure or our cancel cuts one off, only the turn ends."""
 
 
 class RequestOpened(Observation, tag="request.opened", kw_only=True):

@@ -420,3 +420,11 @@ async def test_the_tui_is_left_to_be_a_new_daemons_first_client(world, monkeypat
 def test_the_hook_lets_a_step_run_with_no_supervisor_and_on_any_input(lab, given):
     ran = subprocess.run(hooks.command(lab.places, "PreModelRequest"), shell=True, input=given, capture_output=True)
     assert (ran.returncode, ran.stdout, ran.stderr) == (0, b"", b"")
+
+
+async def test_a_request_that_is_cut_off_with_its_turn_was_waited_on_to_the_end(world):
+    session = await waiting(world, "approval")
+    await world.seen.next(session, RequestOpened)
+    await world.stop(session)
+    await world.seen.ended(session)
+    assert "WaitEnded" not in world.seen.kinds(session)

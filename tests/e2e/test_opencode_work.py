@@ -2,8 +2,10 @@
 
 import json
 import signal
+import threading
 
 import pytest
+from msgspec.structs import replace
 
 from machines.events.decisions import SubagentHeld
 from machines.events.inputs import StepAsked
@@ -82,6 +84,16 @@ def test_requests_are_answered_from_the_command_line(product):
     assert ending(product, session)[0] == 0
     assert [(product.lab.work / name).exists() for name in ("denied", "approved")] == [False, True]
     assert '"This"' in product.model.requests()[1].body["messages"][-1]["content"]
+
+
+def test_a_reply_that_broke_after_a_tool_call_leaves_no_request_and_its_retry_can_finish_the_work(product):
+    breaks, (again, go) = threading.Event(), held(Reply("Done"))
+    session = begin(product, replace(OpencodeWorld.question, fault="reset", hold_end=breaks), again)
+    asked(product, session)  # opencode runs a reply's tools while its stream is still open
+    breaks.set()
+    assert not product.reaches(session, "running").chain.requests
+    go.set()
+    assert ending(product, session)[1]["outcome"] == "finished"
 
 
 def test_a_frozen_supervisor_holds_up_no_turn(product):

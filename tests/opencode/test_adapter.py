@@ -398,3 +398,11 @@ async def test_a_persons_opencode_never_enters_another_directory_for_us(world):
         await world.leave()
         await world.join()  # an instance that had been opened would dial by now
         assert [each.directory for each in world.host.connections] == [world.directory]
+
+
+async def test_a_request_that_is_cut_off_with_its_turn_was_waited_on_to_the_end(world):
+    session = await waiting(world, "approval")
+    await world.seen.next(session, i.RequestOpened)
+    await world.stop(session)
+    await world.seen.ended(session)
+    assert "WaitEnded" not in world.seen.kinds(session)

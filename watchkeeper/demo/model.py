@@ -154,7 +154,8 @@ class _Exchange(BaseHTTPRequestHandler):
         if reply.fault == "queued":
             self._keep_alive(reply)
             return
-        self._wait(reply)
+        self._wait(reply.hold)
+        self.server.closing.wait(reply.delay_s)
         if reply.status is not None:
             self._send_error(reply.status, reply)
         else:
@@ -177,11 +178,10 @@ class _Exchange(BaseHTTPRequestHandler):
             body=body,
         )
 
-    def _wait(self, reply: Reply) -> None:
-        while reply.hold and not reply.hold.wait(_POLL_S):
+    def _wait(self, hold: threading.Event | None) -> None:
+        while hold and not hold.wait(_POLL_S):
             if self.server.closing.is_set():
                 raise ConnectionAbortedError
-        self.server.closing.wait(reply.delay_s)
 
     def _keep_alive(self, reply: Reply) -> None:
         self._send_head(200, _STREAM_HEADERS)
@@ -206,6 +206,7 @@ class _Exchange(BaseHTTPRequestHandler):
         for part in stream.content.split("\n\n")[:-1]:
             self._send_chunk(f"{part}\n\n")
             self.server.closing.wait(reply.pace_s)
+        self._wait(reply.hold_end)
         match reply.fault:
             case None:
                 self._send_chunk(stream.ending)

@@ -42,6 +42,8 @@ class Reply(msgspec.Struct, frozen=True):
     """
     hold: threading.Event | None = None
     """Nothing is sent until this is set. The request is recorded before the wait."""
+    hold_end: threading.Event | None = None
+    """The same for what follows the content: the stream's end, or its fault."""
     delay_s: float = 0
     pace_s: float = 0
     """The pause after each event of the stream."""

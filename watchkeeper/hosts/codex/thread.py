@@ -191,11 +191,11 @@ class Thread:
         found = {}
         for asked in self._daemon.asked.values():
             owner, turn = asked.params.get("threadId"), self.state.turn
-            is_own = owner == self.id and turn and asked.params.get("turnId") in (turn.id, None)
+            is_own = owner == self.id and turn is not None and asked.params.get("turnId") in (turn.id, None)
             if asked.method in requests.WAITS and (is_own or owner in self.subagents):
                 key = requests.key_of(asked, self.state.running.process)
                 changes = self.changes.get(asked.params.get("itemId", ""))
-                found[key] = self.waits.open.get(key) or Open(asked, requests.request_of(asked, key, changes))
+                found[key] = self.waits.open.get(key) or Open(asked, requests.request_of(asked, key, changes), is_own)
         return found
 
     def _count_unasked(self) -> None:

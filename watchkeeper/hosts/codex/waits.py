@@ -13,6 +13,7 @@ from watchkeeper.hosts.codex.requests import WAITS
 class Open(NamedTuple):
     asked: Said
     request: Request | None
+    is_own: bool  # a subagent's outlasts the turn
 
 
 class Waits:
@@ -32,13 +33,14 @@ class Waits:
         self, now: dict[str, Open], at: int, how: Literal["answered", "withdrawn"] = "answered"
     ) -> Iterator[i.Observation]:
         before, self.open = self.open, now
-        for key, (_, request) in before.items():
+        for key, (_, request, _) in before.items():
             if request and key not in now:
                 yield i.RequestClosed(at=at, request=request.id, how="relayed" if key in self.relayed else how)
-        if before and not now:
+        went_unanswered = how == "withdrawn" and any(each.is_own for each in before.values())
+        if before and not now and not went_unanswered:
             yield i.WaitEnded(at=at)
         if self.on and not before:
             yield i.WaitStarted(at=at, on=self.on)
-        for key, (_, request) in now.items():
+        for key, (_, request, _) in now.items():
             if request and key not in before:
                 yield i.RequestOpened(at=at, request=request)

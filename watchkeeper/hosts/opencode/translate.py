@@ -138,6 +138,7 @@ class Translator:
             case "end":
                 for bill in list(self._unsettled.values()):
                     yield from self._spent(bill)
+                yield from (i.RequestClosed(at=at, request=id_for(key), how="withdrawn") for key in self._open)
                 yield self._ended(entry)
             case "spent":
                 yield from self._spent(entry)

@@ -25,8 +25,14 @@ export class Requests {
     return [...this.#open.values()].filter((request) => request.root === root).map(({ asked }) => asked)
   }
 
-  withdrawAll(root) {
-    for (const { id } of this.of(root)) this.closed(id, {})
+  /** A reply that is asked for again leaves its requests open, though no answer could reach the model. */
+  withdraw(session, root) {
+    for (const { id, sessionID } of this.of(root)) if (sessionID === session.id) this.closed(id, {})
+  }
+
+  /** The turn's end says that they went unanswered. */
+  forget(root) {
+    for (const { id } of this.of(root)) this.#open.delete(id)
   }
 
   async answer({ key, reply: { verdict, choices = [] } }) {

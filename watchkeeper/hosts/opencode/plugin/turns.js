@@ -83,7 +83,7 @@ async function endTurn(session) {
     error: turn.error ?? last?.info.error ?? (summary?.summary ? summary.error : undefined) ?? error,
     replyId: summary?.id,
     finish: last?.info.finish,
-    calledTools: partsOf(last, 'tool').length > 0,
+    calledTools: !partsOf(last, 'tool').every(wasCut), // opencode does not go on for those of an attempt that broke
     openTools: partsOf(last, 'tool').filter(wasCut).map(({ tool }) => tool),
     silent: !last?.parts.some(({ type }) => !type.startsWith('step-')),
   })
@@ -91,7 +91,7 @@ async function endTurn(session) {
 
 function recordEnd(session, how) {
   const { number, endedBy, answer } = session.turn
-  session.instance.requests.withdrawAll(session)
+  session.instance.requests.forget(session)
   session.turn = undefined
   session.record('end', { turn: number, by: endedBy, answerId: answer?.id, ...how }, { answer: answer?.text })
   const broke = endedBy ? endedBy !== 'nothing-left' : how.finish === 'length' || (how.error && how.error.name !== ABORTED)
