@@ -406,3 +406,17 @@ async def test_a_request_that_is_cut_off_with_its_turn_was_waited_on_to_the_end(
     await world.stop(session)
     await world.seen.ended(session)
     assert "WaitEnded" not in world.seen.kinds(session)
+
+
+async def test_a_tool_of_a_reply_that_broke_does_not_excuse_the_silence_of_its_retry(world):
+    session, breaks = await world.new_session(), threading.Event()
+    broken = replace(world.question, fault="reset", hold_end=breaks)
+    world.model.script(broken, Reply("never", hold=threading.Event()), session=session)
+    await world.say(session, "TASK!")
+    await world.seen.next(session, i.RequestOpened)
+    assert (await world.host.perform(session, Probe(id="asking"))).excused
+    breaks.set()
+    await until(lambda: world.model.requests(session=session)[1:])
+    await world.seen.next(session, i.WaitEnded)
+    assert not (await world.host.perform(session, Probe(id="retrying"))).excused
+    await world.stop(session)

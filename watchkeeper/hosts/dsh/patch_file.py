@@ -113,6 +113,6 @@ def _child(node: Node, key: str) -> Node:
 
 def _last_token(node: Node) -> Node:
     # A block's own end lies past the comments that follow it, which belong to the next item.
-    while isinstance(node, yaml.CollectionNode) and not node.flow_style:
+    while isinstance(node, yaml.CollectionNode) and not (node.flow_style or hasattr(node, "is_alias")):
         node = node.value[-1][1] if isinstance(node, yaml.MappingNode) else node.value[-1]
     return node

@@ -23,5 +23,5 @@ class Loader(yaml.BaseLoader):  # type: ignore[misc]
             self.anchors.pop(event.anchor, None)  # an anchor may be set again
             return super().compose_node(parent, index)
         alias = copy(super().compose_node(parent, index))  # an edit must find it here, and not at its anchor
-        alias.start_mark, alias.end_mark, alias.flow_style = event.start_mark, event.end_mark, True
+        alias.start_mark, alias.end_mark, alias.is_alias = event.start_mark, event.end_mark, True
         return alias

@@ -77,6 +77,7 @@ def test_installing_for_another_home_replaces_the_row(profile, home, tmp_path):
         ("# keep\n- insert:\n    - id: watchkeeper\n", "# keep\n[]\n"),
         ("- id: &a a\n- insert:\n    - id: watchkeeper\n      name: *a\n", "- id: &a a\n"),
         ("- &a\n  insert:\n    - id: watchkeeper\n  itself: *a\n- id: a\n", "- id: a\n"),
+        ("- a: &r\n    - id: watchkeeper\n    - id: b\n- insert: *r\n", "- a: &r\n    - id: b\n- insert: *r\n"),
     ],
 )
 def test_remove_takes_only_our_row_from_a_file_edited_since(profile, edited, left):

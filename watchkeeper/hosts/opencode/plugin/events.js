@@ -26,6 +26,7 @@ function statusChanged(session, { status }, root) {
   if (session.isAside) return session.retry && session.instance.asides.retrying(session.id, status)
   if (!root.turn) return
   if (session.retry) {
+    session.brokeAt = Date.now()
     session.instance.requests.withdraw(session, root)
     root.record('retrying', { due: Math.round(status.next), error: errorBehind(session, status) })
     offerRetry(session, root).catch(() => {})

@@ -39,10 +39,11 @@ const IN_ORDER = {
   goesOn: (session) => Boolean(session.turn || session.expected),
 
   async probe(session) {
-    const { turn, replying } = session
+    const { turn, replying, brokeAt = 0 } = session
     await session.load()
     const reply = replying && (await session.api.find(`${session.url}/message/${replying}`))
-    const inTool = reply && partsOf(reply, 'tool').some(({ state }) => state.status === 'running')
+    // The tools of an attempt that broke stay "running" through the next one.
+    const inTool = reply && partsOf(reply, 'tool').some(({ state }) => state.status === 'running' && state.time.start > brokeAt)
     return { quietMs: turn ? Date.now() - turn.movedAt : 0, excused: Boolean(inTool || reply?.info.summary) }
   },
 }
