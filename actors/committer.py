@@ -18,6 +18,7 @@ from eventstore.log import Commit, Log, StorageError
 from machines import spending
 from machines.events.inputs import ActorBroke, ClockJumped, Input, PolicyAdopted
 from machines.events.system import SYSTEM, ActorRestarted, SystemEvent
+from machines.session.owed import is_settled
 from machines.session.step import Step
 from machines.state import State
 
@@ -70,7 +71,7 @@ class Committer:
         """Before anything is posted that is dated after a jump."""
         if by_ms := self._jumps.since_last_look():
             for actor in self.actors.values():
-                if not actor.state.settled:
+                if not is_settled(actor.state):
                     self.post(actor, ClockJumped(at=self.now(), by_ms=by_ms))
 
     def post(self, actor: SessionActor, message: Input | None, *, keep: bool = True) -> Letter:

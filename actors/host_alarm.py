@@ -8,6 +8,7 @@ from actors.host import Host
 from actors.session import SessionActor
 from machines.events.inputs import HostWasDown
 from machines.events.system import HostStayedDown
+from machines.session.owed import is_settled
 from machines.vocabulary import Reason
 
 _LOOK_AGAIN_S = 5
@@ -30,7 +31,7 @@ class HostAlarm:
     def joined(self) -> None:
         now, cut_off = self._committer.now(), self.cut_off()
         for actor in self._told_of or ():
-            if actor not in cut_off and not actor.state.settled:
+            if actor not in cut_off and not is_settled(actor.state):
                 self._committer.post(actor, HostWasDown(at=now, down_s=self._down_s()))
         self._told_of = [actor for actor in self._told_of or () if actor in cut_off] or None
         self._since, self._given_up = self._since if cut_off else None, None

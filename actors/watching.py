@@ -18,7 +18,7 @@ from machines.events import inputs as i
 from machines.events import system
 from machines.events.decisions import SubagentHeld
 from machines.policy.handoff_point import puts_off_compaction
-from machines.session.owed import owed
+from machines.session.owed import is_settled, owed
 from machines.session.step import Step
 from machines.turn import Holding
 
@@ -65,7 +65,9 @@ class HostWatcher:
     def unsettled(self) -> list[str]:
         actors = self._committer.actors.items()
         return [
-            name for name, actor in actors if actor.host is self._host and (actor.mailbox or not actor.state.settled)
+            name
+            for name, actor in actors
+            if actor.host is self._host and (actor.mailbox or not is_settled(actor.state))
         ]
 
     def watched_until(self, connection: str = "") -> int | None:

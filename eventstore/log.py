@@ -21,6 +21,7 @@ from machines.events.decisions import Decision
 from machines.events.inputs import Input
 from machines.events.system import SYSTEM
 from machines.session.evolve import evolve
+from machines.session.owed import is_settled
 from machines.state import State
 from machines.vocabulary import Event
 
@@ -82,7 +83,7 @@ class Log:
             for cause, decisions, state in commits:
                 session = state.session
                 cause_id = last_id = last_id + 1
-                if not decisions and type(cause) in schema.STEPS and steps_left.get(session) and not state.settled:
+                if not decisions and type(cause) in schema.STEPS and steps_left.get(session) and not is_settled(state):
                     rows.append((last_id, session, cause.at, None, kind_of(cause), encode_event(cause).decode()))
                     steps_left[session] -= 1
                     continue
@@ -93,7 +94,7 @@ class Log:
                         notes.append((state, last_id, cause.at, event))
                 if session != SYSTEM:
                     snapshots[session] = state, last_id
-                    if state.settled:
+                    if is_settled(state):
                         steps_left.pop(session, None)
                     else:
                         steps_left[session] = STEPS_PER_SNAPSHOT

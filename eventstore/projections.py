@@ -14,6 +14,7 @@ from machines.check import Check, Run
 from machines.events.decisions import NoteMoved
 from machines.events.inputs import NoteWritten
 from machines.outcome import shortfall
+from machines.session.owed import is_settled
 from machines.session.states import Current
 from machines.state import Inbox, Meter, State, Streak
 from machines.turn import Turn
@@ -128,7 +129,7 @@ def save_states(connection: sqlite3.Connection, states: list[tuple[State, int]])
                 state.predecessor,
                 state.successor,
                 int(state.imported),
-                int(state.settled),
+                int(is_settled(state)),
                 int(_is_unfinished(state)),
                 as_of,
                 _encode(replace(state, in_force=replace(state.in_force, policy=_BLANK))).decode(),

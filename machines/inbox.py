@@ -2,7 +2,8 @@
 
 set -> owed        what is wanted has changed
 owed -> set        the host has made it so; or "claimed", if a step holds one of ours
-any -> doubted     a turn ended or the connection came back, and one of ours may have been lost or put back
+any -> doubted     a turn ended or the connection came back, and one of ours may have been lost or put back;
+                   or the person wrote while we were waking the session
 doubted -> owed    at once
 """
 
@@ -126,6 +127,12 @@ def _doubted(state: State, _: Event) -> State:
     """A person's deletion is among these, since a crash of the host could undo it."""
     inbox = state.inbox
     return in_inbox(state, status="doubted") if inbox.declared.messages or inbox.status != "set" else state
+
+
+@FOLDS.on(i.PersonSpoke)
+def _overtaken(state: State, _: i.PersonSpoke) -> State:
+    """An answer that nothing waited may be on its way."""
+    return in_inbox(state, status="doubted") if state.inbox.declared.wake else state
 
 
 @FOLDS.on(i.MessageRead, i.MessageRemoved)

@@ -178,19 +178,3 @@ class State(Value):
         """Its turn is complete or was set aside, and a job, a subagent or a goal is to start another."""
         is_over = self.turn.ending == "completed" or (self.turn.ending == "held" and self.chain.loop.set_aside)
         return self.chain.work.goes_on and is_over and self.at_rest
-
-    @property
-    def settled(self) -> bool:
-        """Nothing can come of this session until the host or a person stirs it, so it needs no actor."""
-        return self.imported or not (
-            not isinstance(self.turn, Resting)
-            or self.working
-            or self.waits_for_background
-            or (self.chain.wants_check and self.at_rest and (self.paused or self.catching_up))
-            or self.pending
-            or (self.held and not self.halted)
-            or self.inbox.status != "set"
-            or (isinstance(self.current, states.HandedOff) and self.current.relays)
-            or self.chain.arrivals
-            or (self.chain.fallback and not self.chain.fallback.overdue)  # that one waits for a smaller history
-        )

@@ -75,6 +75,28 @@ def wake_time(state: State) -> int | None:
     return first
 
 
+def is_settled(state: State) -> bool:
+    """Nothing can come of this session until the host or a person stirs it, so it needs no actor."""
+    return state.imported or not (
+        not isinstance(state.turn, Resting)
+        or state.working
+        or state.waits_for_background
+        or (state.chain.wants_check and state.at_rest and (state.paused or state.catching_up))
+        or state.pending
+        or (state.held and not state.halted)
+        or state.inbox.status != "set"
+        or (isinstance(state.current, states.HandedOff) and state.current.relays)
+        or state.chain.arrivals
+        or _will_return(state)
+    )
+
+
+def _will_return(state: State) -> bool:
+    """To its own model. A return that is overdue waits for a smaller history."""
+    fallback = state.chain.fallback
+    return fallback is not None and (not fallback.overdue or has_room_on(state, fallback.original, fallback.capacity))
+
+
 def retry_time(state: State) -> int | None:
     return state.retry.due if state.retry and not state.paused else None
 
@@ -94,8 +116,7 @@ def return_time(state: State) -> int | None:
     # A successor is given the model that is selected now, and a planned switch starts from it.
     if fallback is None or state.paused or state.phase == "briefing" or (state.retry and state.retry.switch_to):
         return None
-    waits_for_room = fallback.overdue and not has_room_on(state, fallback.original, fallback.capacity)
-    return None if waits_for_room else fallback.return_at
+    return fallback.return_at if _will_return(state) else None
 
 
 def remind_time(state: State) -> int | None:

@@ -78,7 +78,7 @@ TABLE = [
     Row(IN_TURN, [GATE], [g.handoff_asked], None, [turns.hold("handoff")]),
     Row(["pressured"], [GATE], [g.due_for_handoff, g.compacts_first], None, [handoff.allow_compaction]),
     Row(["pressured"], [GATE], [g.due_for_handoff], None, [handoff.request("limit"), turns.hold("handoff")]),
-    Row(IN_TURN, [GATE], [g.loops], None, [turns.hold("loop")]),
+    Row(IN_TURN, [GATE], [g.loops, no(g.resuming)], None, [turns.hold("loop")]),
     Row(NOT_RETIRED, [i.SubagentAsked], [g.subagent_at_limit], None, [stopping.hold_subagent]),
 
     # A step that ran without our leave shows that the session is at work, whatever we had in mind
@@ -155,6 +155,7 @@ TABLE = [
     Row(["briefing"], [i.HandoffAsked], [], None, [decline("handoff-under-way")]),
     Row(LIVE, [i.HandoffAsked], [g.handoff_asked, g.holding], None, [decline("handoff-under-way")]),
     Row(OPEN_TO_WORK, [i.HandoffAsked], [g.awaits_own_brief], None, [decline("awaits-own-brief")]),
+    Row(["idle", "stopped"], [i.HandoffAsked], [g.task_held], None, [decline("task-held")]),
     Row(["stopped"], [i.HandoffAsked], [g.turn_open, no(g.holding), no(g.halted)], "running",
         [handoff.request("person")]),
     Row(["stopped"], [i.HandoffAsked], [], "briefing", [handoff.request("person"), handoff.begin]),

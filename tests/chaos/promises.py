@@ -5,6 +5,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from machines.events.system import SYSTEM, ActorRestarted
+from machines.session.owed import is_settled
 from tests.chaos.records import READERS, Turn
 
 
@@ -129,7 +130,7 @@ def _nothing_after_the_end(evidence, chain):
 
 def _finished_or_reported(evidence, chain):
     state, end = evidence.states[chain.root], _turns_of(evidence, chain)[-1].end
-    if not state.settled:
+    if not is_settled(state):
         yield f"{state.session} is still {state.phase}"
     elif state.phase == "stopped":
         if chain.fate != "runs-dry" and not chain.stop_pressed:

@@ -9,6 +9,7 @@ import pytest
 from machines.events import decisions as d
 from machines.events import system
 from machines.events.inputs import EffectFailed
+from machines.session.owed import is_settled
 from tests.alert_server import AlertServer
 from tests.e2e.product import QUICK
 from tests.lab import until
@@ -119,7 +120,7 @@ def test_a_persons_stop_is_final(product):
     product.lab.call("session/cancel", request={"sessionId": session})
     state = product.rests(session)
     hold.set()
-    assert (state.phase, state.settled, ends(product, session)) == ("idle", True, ["aborted"])
+    assert (state.phase, is_settled(state), ends(product, session)) == ("idle", True, ["aborted"])
 
 
 def test_a_persons_message_cancels_the_retry_even_if_it_reads_like_ours(product):
@@ -128,7 +129,7 @@ def test_a_persons_message_cancels_the_retry_even_if_it_reads_like_ours(product)
     session = product.start("work")
     product.reaches(session, "backing-off")
     product.lab.prompt(session, "continue")
-    assert product.rests(session).settled
+    assert is_settled(product.rests(session))
     assert [cancelled.reason for cancelled in product.events(session, d.RetryCancelled)] == ["person"]
     assert product.events(session, d.ResumeRequested) == []
 

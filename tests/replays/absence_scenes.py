@@ -7,6 +7,7 @@ import tomlkit
 from machines.events import decisions as d
 from machines.events import inputs as i
 from machines.events.system import HostStayedDown
+from machines.session.owed import is_settled
 from tests.alert_server import AlertServer
 from tests.e2e.scenes import held, job
 from tests.lab import until
@@ -131,7 +132,7 @@ def opencode_session_is_deleted_in_a_turn_while_the_supervisor_is_down(stage):
     go.set()
     stage.product.run()
     assert "has no session" in stage.product.reaches(stage.session, "stopped").stop.detail
-    until(lambda: stage.product.state(stage.session).settled, "the session to settle")
+    until(lambda: is_settled(stage.product.state(stage.session)), "the session to settle")
     assert len(stage.model.requests()) == 1
 
 

@@ -27,6 +27,7 @@ def person_starts_a_held_task_that_they_had_stopped(stage):
     stage.begin(slow, DONE)
     stage.asked(1)
     stage.first = stage.session = stage.product.start("Document the parser", after=stage.session)
+    stage.post("handoff")
     stage.post("stop")
     stage.post("resume")
     stage.rests()

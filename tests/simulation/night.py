@@ -15,6 +15,7 @@ from machines import asking
 from machines.events import inputs as i
 from machines.events.system import HostJoined
 from machines.policy.settings import Alerts, Budget, Checks, Handoff, Policy, Recovery, Rule
+from machines.session.owed import is_settled
 from tests.simulation import inbox
 from tests.simulation.dsh import MODELS
 from tests.simulation.session import BACKUP, MAIN, PROJECT, TEXT_ONLY, is_ours
@@ -199,7 +200,7 @@ class Night:
         """The sessions for which the supervisor still has something in mind."""
         states = filter(None, map(self.rig.supervisor.state, self.rig.supervisor.watchers["dsh"].unsettled()))
         # A job's result waits for as long as its chain is stopped.
-        return [s for s in states if not replace(s, chain=replace(s.chain, arrivals=())).settled]
+        return [s for s in states if not is_settled(replace(s, chain=replace(s.chain, arrivals=())))]
 
     def _note(self, kind, session, detail=None):
         self.acts.append(Act(self.rig.agenda.elapsed, self.rig.agenda.tick(), kind, session, detail))

@@ -78,6 +78,7 @@ REASONS = {
     "already-handed-off": N_("it has already been handed off, to {0}"),
     "handoff-under-way": N_("a handoff is already under way"),
     "awaits-own-brief": N_("it has not had its own brief yet"),
+    "task-held": N_("its task is still held, so there is no work to hand off"),
     "no-handoff": N_("no handoff is under way"),
     "note-is-gone": N_("that note is no longer waiting to be read"),
     "request-is-gone": N_("that request is no longer open"),

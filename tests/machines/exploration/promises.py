@@ -86,7 +86,11 @@ def after_step(w, step):
         check((fx.Notice in told) == w.abilities.notices, A_STOP_IS_REPORTED, "notice")
         check(fx.Alert in told or step.state.stop.reason in ("unwatched", "handoff-called-off"), A_STOP_IS_REPORTED)
     effect = owed.owed(step.state)
-    check(not (step.state.settled and (effect or owed.wake_time(step.state))), COMES_TO_REST, "settled with work owed")
+    check(
+        not (owed.is_settled(step.state) and (effect or owed.wake_time(step.state))),
+        COMES_TO_REST,
+        "settled with work owed",
+    )
     _check_abilities(w.abilities, effect)
 
 
@@ -116,7 +120,7 @@ def _remember(w, cause, before):
     record = w.record
     still_spent = record.spent and not (before.stop and before.stop.reason == "token-budget")
     # The person is shown a turn that is about to begin, so what they write now is for it.
-    about_to_begin = record.barred == NOTHING_AFTER_THE_END and before.working and not before.handoff
+    about_to_begin = record.barred == NOTHING_AFTER_THE_END and before.working and before.phase != "briefing"
     match cause:
         case i.PersonStopped() | i.TurnEnded(by_person=True):
             _note(w, barred=A_STOP_HOLDS, unfinished=False, handoff_asked=False, questioned=False, resumed=False)

@@ -169,7 +169,7 @@ def an_effect_stays_owed_when_it_is_done(patch):
 
 @fault(p.COMES_TO_REST, "settled with work owed")
 def a_session_is_put_away_too_early(patch):
-    patch.setattr(State, "settled", property(lambda state: state.phase == "backing-off"))
+    patch.setattr(owed, "is_settled", lambda state: state.phase == "backing-off")
 
 
 @fault(p.WITHIN_ABILITIES, start="a host with only a gate")

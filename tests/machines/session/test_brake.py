@@ -215,3 +215,12 @@ def test_a_silent_tool_alerts_once_and_sleep_does_not_count():
             story.tell(i.Probed, effect=probe.id, quiet_s=(story.now - began) / 1000, excused=True)
         assert alerts(story) == ["silent-tool"] * (story.now >= began + 6 * HOUR * 1000)
     assert (story.state.phase, story.all(d.StallFound)) == ("running", [])
+
+
+def test_a_step_that_brings_our_message_is_not_judged_before_the_model_has_read_it():
+    story = running(replace(policy(), brake=Brake(idle_rounds=1)))
+    story.fail(503)
+    story.wake()
+    story.send()
+    story.begin().ask(after_idle_round=True)
+    assert not story.all(d.HoldRequested)

@@ -6,6 +6,7 @@ from machines import effects as fx
 from machines.check import Run
 from machines.events import decisions as d
 from machines.events import inputs as i
+from machines.session.owed import is_settled
 from machines.work import Running
 from tests.machines.story import policy, running
 from watchkeeper.ending import result_of
@@ -96,7 +97,7 @@ def test_a_turn_that_only_the_catch_up_knows_of_ends_verified():
 def test_a_chain_is_not_done_in_the_middle_of_a_catch_up():
     story = at_work()
     story.tell(i.TurnEnded, turn=1, outcome="completed", late=True)
-    assert result_of(story.state) is None and not story.state.settled and not story.all(d.Notified)
+    assert result_of(story.state) is None and not is_settled(story.state) and not story.all(d.Notified)
 
 
 def test_a_round_that_was_lost_before_it_was_read_comes_with_the_resume_and_only_once():

@@ -4,6 +4,7 @@ from machines.events import decisions as d
 from machines.events import inputs as i
 from machines.failures.classes import Failure
 from machines.policy.settings import Rule
+from machines.session.owed import is_settled
 from machines.vocabulary import Abilities
 from tests.machines.story import BACKUP, MAIN, TINY, Story, only, policy, running
 
@@ -47,6 +48,18 @@ def test_the_original_model_comes_back_after_its_rest():
     story.wake()
     assert story.now == switched_at + 1800_000
     assert (story.owed.model, story.owed.expected) == (MAIN, BACKUP)
+
+
+def test_a_return_that_waits_for_room_needs_an_actor_again_once_the_host_has_compacted():
+    story = running(policy(fallback_models=(BACKUP,), switch_after=1))
+    fail_times(story, 1)
+    story.answer(900_000)
+    story.end()
+    only(d.ModelReturnPostponed, story.wake())
+    assert is_settled(story.state)
+    story.tell(i.HostCompacted, used_tokens=1000)
+    assert not is_settled(story.state)
+    assert only(d.ModelReturnRequested, story.wake()).to == MAIN
 
 
 def test_it_comes_back_too_if_the_session_was_joined_in_the_step_that_failed():

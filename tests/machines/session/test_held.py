@@ -22,3 +22,10 @@ def test_a_chains_budget_replaces_only_the_units_that_it_names():
     story = Story(policy(None, {"tokens": 5, "hours": 2}))
     story.tell(i.TaskGiven, text="Task", budget=Budget(tokens=900))
     assert budget_of(story.state) == Budget(tokens=900, hours=2)
+
+
+def test_a_handoff_does_not_start_a_held_task():
+    story = Story()
+    story.tell(i.TaskGiven, text="Task", after="other")
+    assert only(d.Declined, story.tell(i.HandoffAsked)).reason.code == "task-held"
+    assert story.state.held and not story.state.working

@@ -7,7 +7,7 @@ from machines.chain import Arrival
 from machines.events import decisions as d
 from machines.events import inputs as i
 from machines.failures.classes import Failure
-from machines.session.owed import owed
+from machines.session.owed import is_settled, owed
 from tests.machines.story import BACKUP, HOUR, MAIN, Story, only, policy, running
 
 
@@ -29,7 +29,7 @@ def test_a_session_settles_when_its_resume_is_withdrawn_unsent():
     story.wake()
     story.tell(i.PersonStopped)
     assert story.owed is None
-    assert story.state.settled
+    assert is_settled(story.state)
 
 
 def test_a_session_settles_when_the_note_that_was_to_start_it_is_cancelled():
@@ -37,7 +37,7 @@ def test_a_session_settles_when_the_note_that_was_to_start_it_is_cancelled():
     story.tell(i.NoteWritten, note="wk-1", text="Note", start=True)
     story.tell(i.NoteCancelAsked, note="wk-1")
     only(d.StartAbandoned, story.set_inbox())
-    assert story.state.settled
+    assert is_settled(story.state)
 
 
 def test_a_task_that_another_turn_overtook_still_starts_one():
@@ -182,7 +182,7 @@ def retired():
 def test_a_message_to_a_retired_session_is_relayed_although_the_host_died_before_its_turn():
     story = retired()
     story.tell(i.PersonSpoke, late=True)
-    assert not story.state.settled
+    assert not is_settled(story.state)
     assert only(d.RelayRequested, story.tell(i.Rejoined, turn=1, turn_open=False)).arrival.by_person
     assert story.tell(i.Rejoined, turn=1, turn_open=False) == []
 
@@ -422,3 +422,13 @@ def test_a_resume_that_a_refused_turn_left_in_the_host_is_not_joined_by_a_second
     story.resumed()
     story.fail(503)
     assert only(d.ResumeRequested, story.wake()).message != first.message
+
+
+def test_an_answer_that_nothing_waited_says_nothing_of_a_message_that_overtook_it():
+    story = running()
+    story.end()
+    story.tell(i.Arrived, arrival=Arrival(id="late", source="old", by_person=True))
+    waking = story.owed
+    story.tell(i.PersonSpoke)
+    story.set_inbox(waking, woke=False)
+    assert story.state.working and story.owed.wake

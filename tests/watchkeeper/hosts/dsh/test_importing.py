@@ -19,7 +19,7 @@ from machines.events import decisions as d
 from machines.events import inputs as i
 from machines.events.codec import decode_event, encode_event
 from machines.policy.settings import Policy, Recovery, Rule
-from machines.session.owed import owed, owed_alerts
+from machines.session.owed import is_settled, owed, owed_alerts
 from tests.eventstore.stories import Story
 from tests.watchkeeper.hosts.dsh.dsh_logs import DshLog
 from watchkeeper.errors import UserError
@@ -62,7 +62,7 @@ def test_it_shows_what_would_have_been_done_and_owes_nothing(log):
     assert [resume.at for resume in events(log, d.ResumeRequested)] == [events(log, d.RetryPlanned)[0].due]
     assert events(log, d.HandoffRequested)[0].reading.limit.tokens == 678_464
     state = log.reader.state(SESSION)
-    assert state.imported and state.settled and owed(state) is None and not owed_alerts(state)
+    assert state.imported and is_settled(state) and owed(state) is None and not owed_alerts(state)
     assert check(log.reader, SESSION).result == "same"
 
 
