@@ -98,6 +98,8 @@ def _declared(state: State, declared: d.InboxDeclared) -> State:
 def _reported(state: State, outcome: i.InboxSet) -> State:
     """What it says is true even if something else has been declared since."""
     state = _without(state, *outcome.read, *outcome.refused)
+    if state.inbox.given_up in outcome.read:
+        state = _history_moved(state, outcome)
     if outcome.took_over:
         state = in_inbox(state, takes_over=None, declared=replace(state.inbox.declared, takes_over=None))
     return state
@@ -140,7 +142,7 @@ def _gone(state: State, event: i.MessageRead | i.MessageRemoved) -> State:
     return _without(state, event.message)
 
 
-@FOLDS.on(d.BriefRequested, d.Stopped)
+@FOLDS.on(d.BriefRequested, d.Stopped, d.TurnLost, d.StartAbandoned, i.PersonSpoke, i.PersonStopped, i.TaskGiven)
 def _resume_given_up(state: State, event: Event) -> State:
     """A turn that was held before its first step leaves the history as it was, though it has a new number."""
     resumes = [message.id for message in state.inbox.ours if message.kind == "resume"]
@@ -152,7 +154,7 @@ def _history_moved(state: State, _: Event) -> State:
     return in_inbox(state, given_up=None) if state.inbox.given_up else state
 
 
-@FOLDS.on(i.PersonSpoke, i.PersonStopped, i.TaskGiven, i.TurnEnded, i.TurnFailed, d.TurnLost, d.StartAbandoned)
+@FOLDS.on(i.TurnEnded, i.TurnFailed)
 def _resume_dropped(state: State, event: Event) -> State:
     """A resume is for one turn that gets to a step, and a person's own words take its place."""
     if not state.inbox.ours or (isinstance(event, i.TurnEnded) and event.outcome == "blocked" and not state.halted):

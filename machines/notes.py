@@ -71,8 +71,7 @@ def _nobody_will_read(step: Step, note: Note) -> Reason | None:
     state = step.state
     # It was for the turn that has completed, and not for one that something relayed here begins.
     outrun = isinstance(step.cause, i.TurnEnded) and state.turn.ending == "completed" and state.chain.arrivals
-    is_for_next_turn = state.handoff or state.stop
-    if note.cancelling or (state.working and (is_for_next_turn or not outrun)):
+    if note.cancelling or (state.working and not (outrun and not state.handoff)):
         return None
     just_written = isinstance(step.cause, i.NoteWritten)
     if state.stop:
@@ -116,7 +115,7 @@ def advance(step: Step) -> None:
 def _move(step: Step, note: Note) -> bool:
     for row in TABLE:
         if note.status in row.sources and (why := row.guard(step, note)):
-            awaits = row.target == "unread" and step.state.stop is not None
+            awaits = row.target == "unread" and step.state.standing_stop is not None
             reason = why if isinstance(why, Reason) else None
             late = row.target == "refused" and not isinstance(step.cause, i.NoteWritten)
             moved = d.NoteMoved(note=note.message.id, status=row.target, reason=reason, awaits_resume=awaits, late=late)

@@ -146,6 +146,10 @@ person_waits = _where(lambda state: isinstance(state.current, states.Closed) and
 arrival_wakes = _where(arrivals.waking)
 
 
+def message_not_relayed(step: Step) -> bool:
+    return any(relay.arrival.at for relay in step.data(states.HandedOff).relays)
+
+
 def work_waits(step: Step) -> object:
     """A task is the person's own word, so a pause does not hold it, as it does what else woke a closed session."""
     state = step.state

@@ -224,6 +224,7 @@ TABLE = [
     Row(["briefing"], [i.NoteWritten], [g.note_asks_for_turn], None, [turns.start_for_person]),
     Row(OPEN_TO_WORK, [i.NoteWritten], [g.note_asks_for_turn, no(g.working)], None, [turns.start_for_person]),
     Row(ANY, [i.NoteCancelAsked], [g.note_is_gone], None, [decline("note-is-gone")]),
+    Row(["handed-off"], [i.ResumeAsked], [g.message_not_relayed], "idle", [handoff.reopen, turns.start_for_person]),
     Row(["handed-off"], [i.ResumeAsked], [], "idle", [handoff.reopen]),
     Row(["stopped"], [i.ResumeAsked], [g.turn_open, no(g.holding)], "running", [turns.start_for_person]),
     Row(["stopped"], [i.ResumeAsked], [g.stopped_as("blocked")], "idle", [handoff.reopen, recovery.resume]),

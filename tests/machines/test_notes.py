@@ -145,14 +145,14 @@ def test_a_refused_note_holds_up_no_other():
     assert (statuses(story, "a")[-1], statuses(story, "b")[-1], story.owed) == ("refused", "delivered", None)
 
 
-def test_a_note_that_a_stop_left_unread_goes_with_a_relayed_message_that_ends_the_stop():
+def test_a_note_for_a_turn_that_completed_after_a_stop_stays_unread_when_a_relayed_message_begins_another():
     story = running().step()
     story.tell(i.Arrived, arrival=Arrival(id="late", source="old", by_person=True))
     story.tell(i.ActorBroke, error="Bug")
     write(story, "a")
     story.end()
-    assert statuses(story, "a") == ["unread", "pending"]
-    assert ids(story.resumed()) == ["a"]
+    assert ids(story.resumed()) == []
+    assert statuses(story, "a")[-1] == "unread"
 
 
 def test_rows_that_undo_each_other_raise_and_do_not_hang(monkeypatch):

@@ -187,6 +187,19 @@ async def message_that_starts_no_turn_in_a_handed_off_session_reaches_the_succes
     assert stage.read == ["brief", "This went to the old tab."]
 
 
+@simulated()
+async def session_that_is_reopened_before_its_message_was_relayed_answers_it_itself(stage):
+    stage.begin(FULL)
+    with stage.late("notice", stage.session):  # it holds up the relay
+        await stage.logs(d.HandedOff)
+        await stage.until(lambda: stage.logged(i.MessageRead))
+        stage.say("This went to the old tab.")
+        await stage.logs(d.RelayRequested)
+        await stage.ask(i.ResumeAsked)
+    await stage.rests()
+    assert stage.read[-1] == "This went to the old tab."
+
+
 @simulated(recovery=IMPATIENT)
 async def dsh_refuses_to_say_whether_a_quiet_turn_moves_and_the_person_is_told(stage):
     slow, go = held(DONE)

@@ -98,12 +98,13 @@ class SimulatedStage(Shift):
     # DSH
 
     @contextmanager
-    def late(self, op):
+    def late(self, op, session=None):
         """Our calls of that operation reach DSH only when the block ends. "hold" stands for the gate's verdict."""
         receive, kept = self.plugin.receive, []
 
         def keep_or_receive(socket, frame):
-            if ("hold" if frame.get("value") is True else frame.get("op")) == op:
+            called = "hold" if frame.get("value") is True else frame.get("op")
+            if called == op and (session is None or frame["args"]["session"] == session):
                 kept.append((socket, frame))
             else:
                 receive(socket, frame)

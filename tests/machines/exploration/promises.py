@@ -140,6 +140,8 @@ def _remember(w, cause, before):
             _note(w, barred="", unfinished=True, spent=record.spent or cause.output_tokens > 0)
         case i.TurnStarted() if record.barred == NOTHING_AFTER_THE_END:
             _note(w, barred="")
+        case i.TurnStarted() if record.barred == A_HELD_TASK_WAITS and w.goal:  # only the person can have armed it
+            _note(w, barred="")
         case i.EffectFailed() if cause.effect == before.inbox.declared.effect:
             _note(w, refused=True)
         case i.StepAsked(goal_armed=True) if record.barred:

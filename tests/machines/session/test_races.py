@@ -432,3 +432,14 @@ def test_an_answer_that_nothing_waited_says_nothing_of_a_message_that_overtook_i
     story.tell(i.PersonSpoke)
     story.set_inbox(waking, woke=False)
     assert story.state.working and story.owed.wake
+
+
+def test_a_resume_whose_turn_came_too_late_and_was_held_is_not_joined_by_a_second():
+    story = running(policy(max_resumes=1))
+    story.fail(503)
+    story.wake()
+    first = story.send().messages[0].id
+    only(d.Stopped, story.wake())
+    story.begin().ask()
+    story.end("blocked")
+    assert only(d.ResumeRequested, story.tell(i.ResumeAsked)).message == first
