@@ -74,7 +74,7 @@ def _nobody_will_read(step: Step, note: Note) -> Reason | None:
     if note.cancelling or (state.working and not (outrun and not state.handoff)):
         return None
     just_written = isinstance(step.cause, i.NoteWritten)
-    if state.stop:
+    if state.standing_stop:
         return Reason(code="session-is-stopped" if just_written else "session-stopped")
     return Reason(code="session-is-idle" if just_written else "person-stopped" if state.halted else "turn-ended")
 

@@ -146,8 +146,8 @@ person_waits = _where(lambda state: isinstance(state.current, states.Closed) and
 arrival_wakes = _where(arrivals.waking)
 
 
-def message_not_relayed(step: Step) -> bool:
-    return any(relay.arrival.at for relay in step.data(states.HandedOff).relays)
+def was_written_to(step: Step) -> bool:
+    return step.data(states.HandedOff).was_written_to
 
 
 def work_waits(step: Step) -> object:

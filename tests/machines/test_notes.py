@@ -151,6 +151,7 @@ def test_a_note_for_a_turn_that_completed_after_a_stop_stays_unread_when_a_relay
     story.tell(i.ActorBroke, error="Bug")
     write(story, "a")
     story.end()
+    assert story.all(d.NoteMoved)[-1].reason == Reason(code="turn-ended")
     assert ids(story.resumed()) == []
     assert statuses(story, "a")[-1] == "unread"
 

@@ -187,6 +187,52 @@ def test_a_message_to_a_retired_session_is_relayed_although_the_host_died_before
     assert story.tell(i.Rejoined, turn=1, turn_open=False) == []
 
 
+def written_to_when_retired():
+    story = retired()
+    story.prompt().ask(by_person=True)
+    story.end("blocked")
+    return story
+
+
+def relayed():
+    story = written_to_when_retired()
+    story.tell(i.EffectDone, effect=story.owed.id)
+    return story
+
+
+def written_to_during_the_brief():
+    story = running().fill_up()
+    story.prompt().ask(by_person=True)
+    story.end("blocked")
+    story.hand_off()
+    return story
+
+
+@pytest.mark.parametrize("stopped", [False, True])
+@pytest.mark.parametrize("written_to", [written_to_when_retired, relayed, written_to_during_the_brief])
+def test_reopening_starts_a_turn_for_a_message_that_the_successor_may_not_have_taken(written_to, stopped):
+    story = written_to()
+    if stopped:
+        story.tell(i.PersonStopped)
+    story.tell(i.ResumeAsked)
+    assert (story.state.phase, story.state.working) == ("idle", not stopped)
+
+
+def test_reopening_ends_at_rest_if_the_successor_has_taken_the_message():
+    story = relayed()
+    story.tell(i.ResumeAsked)
+    story.tell(i.EffectDone, effect=story.owed.id)
+    assert story.send().messages == ()
+    assert (story.state.working, story.owed) == (False, None)
+
+
+def test_a_stop_keeps_a_message_that_is_still_to_be_relayed_from_starting_a_turn():
+    story = written_to_when_retired()
+    assert not story.owed.arrival.quiet
+    story.tell(i.PersonStopped)
+    assert story.owed.arrival.quiet
+
+
 def test_a_successor_takes_over_before_it_is_handed_off_itself():
     successor = running().fill_up().hand_off().prompt()
     successor.fail(400, "No tool call found for function call output with call_id abc.")
