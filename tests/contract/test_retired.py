@@ -98,6 +98,17 @@ async def test_it_stays_retired_across_a_crash_until_it_is_reopened(world):
     assert heard(world, old) == ["TASK!", "AGAIN!"]
 
 
+async def test_a_message_that_has_moved_starts_no_turn_in_the_reopened_session(world):
+    old, new = await handed_off(world)
+    await world.say(old, "LATE!")
+    await world.seen.ended(old, 2)
+    await set_inbox(world, new, wake=True, sources=(old,))
+    await world.seen.ended(new, 2)
+    await world.host.perform(old, Reopen(id="r"))
+    assert not (await set_inbox(world, old, wake=True)).woke
+    assert len(world.model.requests(session=old)) == 1
+
+
 async def test_after_a_restore_the_host_still_knows_the_successor(world):
     restore = world.back_up()
     (old, new), (other, _) = await handed_off(world), await handed_off(world)
