@@ -16,6 +16,7 @@ from actors.host import Host, HostError, HostUnavailable, windows_of
 from actors.privacy import Privacy
 from actors.words import Words
 from eventstore.errors import StorageError
+from machines import arrivals
 from machines.effects import Alert, AnyEffect, Notice, PassAnswer, Relay, Reopen, RunCheck, SetInbox, WriteBrief
 from machines.events import inputs as i
 from machines.policy.rules import with_matches
@@ -62,6 +63,7 @@ class Surroundings(Protocol):
     tasks: TaskGroup | None  # None while it does not run
 
     def state(self, session: str) -> State | None: ...
+    def live_state(self, session: str) -> State | None: ...
     def until(self, condition: Callable[[], object]) -> Awaitable[None]: ...
     def tell_chain(self, session: str, message: i.Input) -> Awaitable[Step]: ...
     def report(self, actor: "SessionActor", outcome: i.Outcome) -> Awaitable[Step]: ...
@@ -108,6 +110,9 @@ class SessionActor:
                 message = replace(message, failure=with_matches(message.failure, in_force.policy))
             if self.host:
                 message = replace(message, windows=windows_of(self.host, in_force.policy))
+        if isinstance(message, i.ResumeAsked) and state.phase == "handed-off":
+            live_end = self._around.live_state(state.session)
+            message = replace(message, wrote_at=live_end and arrivals.last_written(live_end, state.session))
         if message:
             steps.append(take_step(state, message))
         return steps

@@ -5,7 +5,8 @@ from msgspec.structs import replace
 from machines.chain import Arrival
 from machines.events import decisions as d
 from machines.events import inputs as i
-from machines.folding import Folds, in_chain, in_inbox
+from machines.folding import Folds, in_chain, in_inbox, in_state
+from machines.session.states import HandedOff
 from machines.state import State
 
 FOLDS = Folds()
@@ -16,6 +17,18 @@ def waking(state: State) -> Arrival | None:
     held_back = state.paused or state.halted or state.stop is not None or state.working
     found = (each for each in state.chain.arrivals if not each.quiet and (each.by_person or not held_back))
     return max(found, key=lambda each: each.by_person, default=None)
+
+
+def last_written(state: State, source: str) -> int | None:
+    """When the person wrote the newest of their messages that are to come from there and start a turn."""
+    theirs = (each.at for each in state.chain.arrivals if each.source == source and not each.quiet)
+    return max(filter(None, theirs), default=None)
+
+
+def stopped_since(state: State, at: int, now: int) -> bool:
+    """A time that lies ahead is from before the clock was set back."""
+    stopped_at = state.inbox.stopped_at
+    return state.halted and stopped_at is not None and (at <= now, at) <= (stopped_at <= now, stopped_at)
 
 
 @FOLDS.on(i.Arrived)
@@ -33,21 +46,19 @@ def _stop_dated(state: State, event: i.PersonStopped | i.TurnEnded) -> State:
 
 @FOLDS.on(i.PersonStopped, i.TurnEnded, i.Arrived)
 def _outranked_by_stop(state: State, event: i.Input) -> State:
-    """What the person wrote to an earlier session before they stopped this one can arrive after that stop."""
-    stopped_at = state.inbox.stopped_at
-    if not state.halted or stopped_at is None:
+    """What the person wrote before they stopped this session can arrive here, or leave here, after that stop."""
+    if not state.halted:
         return state
+    is_the_stop = not isinstance(event, i.Arrived) and event.at == state.inbox.stopped_at
 
-    def came_first(at: int) -> bool:
-        """What was here at the stop did. And a time that lies ahead is from before the clock was set back."""
-        is_at_stop = not isinstance(event, i.Arrived) and event.at == stopped_at
-        return is_at_stop or (at <= event.at, at) <= (stopped_at <= event.at, stopped_at)
+    def outranked(arrival: Arrival) -> Arrival:
+        came_first = arrival.at is not None and (is_the_stop or stopped_since(state, arrival.at, event.at))
+        return replace(arrival, quiet=True) if came_first else arrival
 
-    arrivals = (
-        replace(each, quiet=True) if each.at is not None and came_first(each.at) else each
-        for each in state.chain.arrivals
-    )
-    return in_chain(state, arrivals=tuple(arrivals))
+    if isinstance(state.current, HandedOff):
+        relays = tuple(replace(each, arrival=outranked(each.arrival)) for each in state.current.relays)
+        return in_state(state, HandedOff, relays=relays)
+    return in_chain(state, arrivals=tuple(map(outranked, state.chain.arrivals)))
 
 
 @FOLDS.on(d.InboxDeclared)

@@ -279,7 +279,7 @@ class PauseAsked(Command, tag="pause.asked", kw_only=True):
 
 
 class ResumeAsked(Command, tag="resume.asked", kw_only=True):
-    pass
+    wrote_at: int | None = None  # of a message in this handed-off session that its live end has yet to take
 
 
 class NoteWritten(Command, tag="note.written", kw_only=True):

@@ -110,10 +110,10 @@ def _successor_requested(state: State, asked: d.SuccessorRequested) -> State:
 
 @FOLDS.on(d.HandedOff)
 def _handed_off(state: State, done: d.HandedOff) -> State:
-    briefing = state.current if isinstance(state.current, states.Briefing) else None
-    current = states.HandedOff(was_written_to=bool(briefing and briefing.wrote_at))
-    if briefing and briefing.brief:
-        current = replace(current, carried=briefing.brief.carried, summarised=briefing.brief.author != "ledger")
+    brief = state.current.brief if isinstance(state.current, states.Briefing) else None
+    current = (
+        states.HandedOff(carried=brief.carried, summarised=brief.author != "ledger") if brief else states.HandedOff()
+    )
     state = in_inbox(in_chain(state, notes=(), arrivals=(), fallback=None), ours=())
     return replace(state, current=current, successor=done.successor, asked_handoff=None)
 
@@ -122,16 +122,7 @@ def _handed_off(state: State, done: d.HandedOff) -> State:
 def _relay_requested(state: State, asked: d.RelayRequested) -> State:
     assert isinstance(state.current, states.HandedOff)
     relays = (*state.current.relays, Relay(id=asked.arrival.id, arrival=asked.arrival))
-    written = state.current.was_written_to or asked.arrival.by_person
-    return in_state(state, states.HandedOff, wrote_at=None, relays=relays, was_written_to=written)
-
-
-@FOLDS.on(i.PersonStopped)
-def _relays_quieted(state: State, _: i.PersonStopped) -> State:
-    if not isinstance(state.current, states.HandedOff):
-        return state
-    relays = tuple(replace(each, arrival=replace(each.arrival, quiet=True)) for each in state.current.relays)
-    return in_state(state, states.HandedOff, relays=relays)
+    return in_state(state, states.HandedOff, wrote_at=None, relays=relays)
 
 
 @FOLDS.on(i.EffectDone, i.EffectFailed)

@@ -146,8 +146,9 @@ person_waits = _where(lambda state: isinstance(state.current, states.Closed) and
 arrival_wakes = _where(arrivals.waking)
 
 
-def was_written_to(step: Step) -> bool:
-    return step.data(states.HandedOff).was_written_to
+def message_not_taken(step: Step) -> bool:
+    times = (step.input(i.ResumeAsked).wrote_at, *(relay.arrival.at for relay in step.data(states.HandedOff).relays))
+    return any(at is not None and not arrivals.stopped_since(step.state, at, step.at) for at in times)
 
 
 def work_waits(step: Step) -> object:

@@ -101,7 +101,6 @@ class HandedOff(Closed, tag="handed-off"):
     carried: Carried = Carried()
     summarised: bool = True
     relays: tuple[Relay, ...] = ()
-    was_written_to: bool = False  # only the host knows whether the successor has taken that message yet
 
 
 class Stopped(_State, tag="stopped", kw_only=True):

@@ -1,3 +1,5 @@
+from contextlib import nullcontext
+
 import pytest
 import trio
 
@@ -11,6 +13,7 @@ from machines.session.decide import take_step
 from machines.vocabulary import Reason
 from tests.actors.shift import on_shift, slow_down
 from tests.machines.story import HOUR, policy
+from tests.replays.simulated_stage import SimulatedStage
 from watchkeeper.demo.script import Reply, bash
 
 pytestmark = pytest.mark.trio
@@ -321,6 +324,23 @@ class TestHandoff:
             await trio.sleep(60)
             assert shift.phase(shift.supervisor.state(old).successor) == "idle"
             assert not shift.plugin.retired
+
+    @pytest.mark.parametrize("taken", [False, True])
+    async def test_a_message_is_answered_once_when_its_session_is_reopened(self, autojump_clock, tmp_path, taken):
+        async with SimulatedStage.around(tmp_path, None, policy()) as stage:
+            await stage.start()
+            stage.begin(FULL)
+            await stage.rests("handed-off")
+            old, new = stage.session, stage.supervisor.live_end(stage.session)
+            with nullcontext() if taken else stage.late("setInbox", new):
+                stage.say("LATE!")
+                await trio.sleep(2)
+                await stage.ask(i.ResumeAsked)
+                await trio.sleep(2)
+            await stage.rests()
+            assert len(stage.logged(d.StartRequested, old)) == stage.read.count("LATE!") == (not taken)
+            stage.session = new
+            assert stage.read.count("LATE!") == taken
 
     async def test_a_person_at_work_in_an_unfinished_successor_blocks_nothing(self, autojump_clock, tmp_path):
         async with on_shift(tmp_path) as shift:

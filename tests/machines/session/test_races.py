@@ -194,42 +194,43 @@ def written_to_when_retired():
     return story
 
 
-def relayed():
-    story = written_to_when_retired()
-    story.tell(i.EffectDone, effect=story.owed.id)
-    return story
-
-
-def written_to_during_the_brief():
-    story = running().fill_up()
-    story.prompt().ask(by_person=True)
-    story.end("blocked")
-    story.hand_off()
-    return story
-
-
 @pytest.mark.parametrize("stopped", [False, True])
-@pytest.mark.parametrize("written_to", [written_to_when_retired, relayed, written_to_during_the_brief])
-def test_reopening_starts_a_turn_for_a_message_that_the_successor_may_not_have_taken(written_to, stopped):
-    story = written_to()
+@pytest.mark.parametrize("relayed", [False, True])
+def test_reopening_starts_a_turn_for_a_message_that_the_successor_has_not_taken(relayed, stopped):
+    story = written_to_when_retired()
+    relay = story.owed
+    if relayed:
+        story.tell(i.EffectDone, effect=relay.id)
     if stopped:
-        story.tell(i.PersonStopped)
-    story.tell(i.ResumeAsked)
+        story.after(1).tell(i.PersonStopped)
+    story.tell(i.ResumeAsked, wrote_at=relay.arrival.at if relayed else None)
     assert (story.state.phase, story.state.working) == ("idle", not stopped)
 
 
-def test_reopening_ends_at_rest_if_the_successor_has_taken_the_message():
-    story = relayed()
-    story.tell(i.ResumeAsked)
+def test_reopening_starts_no_turn_once_the_successor_has_taken_the_message():
+    story = written_to_when_retired()
     story.tell(i.EffectDone, effect=story.owed.id)
-    assert story.send().messages == ()
-    assert (story.state.working, story.owed) == (False, None)
+    story.tell(i.ResumeAsked)
+    assert not story.state.working
 
 
-def test_a_stop_keeps_a_message_that_is_still_to_be_relayed_from_starting_a_turn():
+def test_a_stop_before_the_message_does_not_keep_a_reopened_session_from_answering():
+    story = retired()
+    story.tell(i.PersonStopped)
+    story.after(1).tell(i.PersonSpoke, late=True)
+    story.tell(i.Rejoined, turn=1, turn_open=False)
+    story.tell(i.ResumeAsked)
+    assert story.state.working
+
+
+@pytest.mark.parametrize("in_turn", [False, True])
+def test_a_stop_keeps_a_message_that_is_still_to_be_relayed_from_starting_a_turn(in_turn):
     story = written_to_when_retired()
     assert not story.owed.arrival.quiet
-    story.tell(i.PersonStopped)
+    if in_turn:
+        story.prompt().end("cancelled")
+    else:
+        story.tell(i.PersonStopped)
     assert story.owed.arrival.quiet
 
 
