@@ -34,6 +34,7 @@ from watchkeeper.hosts.dsh.offline import OFFLINE_PATCH, offline_environment
 
 # DSH unpacks 3,700 files at its first start in a home. On a busy disk, deleting them after each lab takes seconds.
 UNPACKED = Path(sys.prefix, "dsh-unpacked")
+COMPILED = Path(sys.prefix, "dsh-compiled")  # it saves a tenth of each start
 # A sandboxed agent may write in /tmp, and bubblewrap hides what is there.
 OUT_OF_REACH = "/var/tmp"
 
@@ -96,6 +97,7 @@ class Lab(Surroundings):
                 **offline_environment(self.model.url, self.scratch, **offline),
                 **marks,
                 "PKG_NATIVE_CACHE_PATH": str(UNPACKED),
+                "NODE_COMPILE_CACHE": str(COMPILED),
                 **environ,
             }
             overlays = [OFFLINE_PATCH, self._write_lab_patch(), *patches]

@@ -63,6 +63,11 @@ def status(product, session):
     return product.api("GET", f"/api/sessions/{session}").json()
 
 
+def status_with(product, session, size):
+    select(product, session, size)
+    return until(lambda: (now := status(product, session))["model"] == "any/{}-{}".format(*size) and now, "the choice")
+
+
 def answer(product, session, text):
     turn = product.state(session).turn.number
     product.lab.prompt(session, text)
@@ -76,11 +81,9 @@ def words(result):
 def test_every_model_leaves_a_successor_room_or_is_not_handed_off(product, sizes):
     product.rests(session := session_on(product, COMPACTED_EARLY))
     fresh = product.model.requests()[0].tokens
-    product.model.script(Reply("k", input_tokens=1), repeat=True)
+    answer(product, session, "more")  # DSH knows the size of its prompt and tools from the second step on
     for window, cap in sizes:
-        select(product, session, (window, cap))
-        answer(product, session, "more")
-        now = status(product, session)
+        now = status_with(product, session, (window, cap))
         assert now["window_tokens"] == window
         if now["handoff_tokens"] is None:
             assert window < 2 * fresh, (window, cap)
@@ -90,9 +93,7 @@ def test_every_model_leaves_a_successor_room_or_is_not_handed_off(product, sizes
 
 def test_the_meter_follows_a_model_as_soon_as_it_is_chosen(product):
     product.rests(session := session_on(product, NEVER_COMPACTED))
-    select(product, session, COMPACTED_EARLY)
-    until(lambda: status(product, session)["model"] == "any/131072-32768", "the choice")
-    ahead = status(product, session)
+    ahead = status_with(product, session, COMPACTED_EARLY)
     assert "131072-32768" in product.api("GET", f"/sessions/{session}").text
     answer(product, session, "more")
     then = status(product, session)

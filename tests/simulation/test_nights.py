@@ -221,13 +221,21 @@ PLANTED = [
     (take_a_failure_for_a_finish, "every_session_is_finished_or_reported"),
     (draw_jitter_from_outside_the_log, "replay_decides_the_same"),
 ]
+# The rare ones, whose search would take long. A seed that no longer shows the bug costs one night.
+LAST_FOUND_AT = {
+    leave_missed_notes_in_the_inbox: [50],
+    overhear_no_deletion: [813],
+    let_a_job_end_a_stop: [45],
+    leave_what_waits_in_the_old_session: [94],
+}
 
 
 @pytest.mark.parametrize(("plant", "promise"), PLANTED)
 def test_a_planted_bug_is_caught(monkeypatch, plant, promise):
     plant(monkeypatch)
     # It ends at the first find. Any change of timing deals the nights anew, and some bugs show in one of a hundred.
-    assert any(breach.startswith(promise) for seed in range(10 * SEEDS) for breach in play(seed)[1])
+    seeds = (*LAST_FOUND_AT.get(plant, ()), *range(10 * SEEDS))
+    assert any(breach.startswith(promise) for seed in seeds for breach in play(seed)[1])
 
 
 def test_every_promise_has_a_planted_bug():
