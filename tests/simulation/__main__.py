@@ -27,7 +27,7 @@ def main(seeds, first, seed):
     failed, inputs, began = 0, 0, time.monotonic()
     gc.freeze()
     gc.set_threshold(50_000)  # collecting less often saves a seventh of a night's time
-    with multiprocessing.Pool() as pool:
+    with multiprocessing.get_context("fork").Pool() as pool:
         for each, broken, count in pool.imap(_outcome, range(first, first + seeds), chunksize=10):
             inputs, failed = inputs + count, failed + bool(broken)
             if broken:

@@ -16,7 +16,7 @@ from watchkeeper.explain.outcomes import outcome_of
 
 
 def nothing_acknowledged_is_lost(morning):
-    events, notes = [record.event for record in morning.records], morning.notes()
+    events, notes = [_as_asked(record.event) for record in morning.records], morning.notes()
     for command in morning.night.acknowledged:
         if command not in events:
             yield f"{command} is not in the log"
@@ -25,6 +25,11 @@ def nothing_acknowledged_is_lost(morning):
     for record in morning.logged(d.StartRequested):
         if record.event.task and not _is_accounted_for(morning, record.event.task):
             yield f"the task of {record.session} was never read"
+
+
+def _as_asked(event):
+    """Without what the actor adds to it."""
+    return i.ResumeAsked(at=event.at) if isinstance(event, i.ResumeAsked) else event
 
 
 def _is_accounted_for(morning, message):
