@@ -60,12 +60,12 @@ def no_message_is_left_waiting(morning):
 
 
 def _is_owed_a_turn(morning, name, message):
-    """A stop in the session where it was written counts too."""
+    """A relayed one is not, if either session was stopped after it was written."""
     if not is_from_person(message) or _may_wait(morning, name) or _came_back_after_the_work(morning, name, message):
         return False
     source = message["source"].get("movedFrom")
     written = (act.tick for act in morning.night.acts if (act.kind, act.detail) == ("say", text_of(message)))
-    return not (source and morning.last_stop(source) > next(written))
+    return not (source and max(map(morning.last_stop, (source, name))) > next(written))
 
 
 def _came_back_after_the_work(morning, name, message):

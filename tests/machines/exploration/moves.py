@@ -193,6 +193,8 @@ def the_person_deletes_their_message(w):
 @_move(UPSETS, lambda w: w.stage == "rest" and w.abilities.goals and not w.goal)
 def the_person_arms_a_goal(w):
     w.goal, w.wake = True, w.wake or "else"
+    if w.away:  # otherwise the gate says all that counts
+        w.tell(i.GoalChanged, phase="active")
 
 
 # A person, at the supervisor

@@ -1,6 +1,7 @@
 """Inputs that cross one another. The simulation found each of these."""
 
 import pytest
+from msgspec.structs import replace
 
 from machines import effects as fx
 from machines.chain import Arrival
@@ -170,6 +171,25 @@ def test_a_note_that_the_person_deleted_is_withdrawn_as_well():
     story.tell(i.NoteWritten, note="wk-1", text="Note")
     story.send()
     assert only(d.InboxDeclared, story.tell(i.MessageRemoved, message="wk-1")).messages == ()
+
+
+@pytest.mark.parametrize(
+    ("since_the_stop", "phase"),
+    [
+        ([], "idle"),
+        ([i.GoalChanged(at=0, phase="active")], "stopped"),
+        ([i.GoalChanged(at=0, phase="active"), i.GoalChanged(at=0, phase="paused")], "idle"),
+        ([i.GoalChanged(at=0, phase="active"), i.PersonStopped(at=0)], "idle"),
+    ],
+)
+def test_a_goal_that_was_set_after_a_stop_and_broke_unwatched_is_reported(since_the_stop, phase):
+    story = running()
+    story.end("cancelled")
+    for each in since_the_stop:
+        story.feed(replace(each, at=story.now, late=True))
+    story.begin(late=True).fail(code="INTERRUPTED", late=True)
+    story.tell(i.Rejoined, turn=2, turn_open=False, ending="failed")
+    assert (story.state.phase, story.state.working) == (phase, False)
 
 
 def retired():
