@@ -144,7 +144,7 @@ def _remember(w, cause, before):
             _note(w, barred="")
         case i.EffectFailed() if cause.effect == before.inbox.declared.effect:
             _note(w, refused=True)
-        case i.StepAsked(goal_armed=True) if record.barred:
+        case i.StepAsked(goal_armed=True) | i.GoalChanged() if record.barred:
             _note(w, barred="")
         case i.HandoffAsked():
             _note(w, handoff_asked=True, spent=still_spent)

@@ -81,13 +81,17 @@ def _stalled_but_moving():
     return w
 
 
-def _with_check(*moved, **host):
-    w = _world(**host)
-    w.tell(i.CheckSet, command="make test")
+def _after(w, *moved):
     for move in moved:
         move(w)
         w.send()
     return w
+
+
+def _with_check(*moved, **host):
+    w = _world(**host)
+    w.tell(i.CheckSet, command="make test")
+    return _after(w, *moved)
 
 
 _A_TURN = (moves.a_turn_opens, moves.a_step_is_asked_for, moves.the_model_answers, moves.the_turn_completes)
@@ -101,6 +105,9 @@ STARTS = {
     "a held task": lambda: _world(after="other"),
     "a turn that has left a job running and a to-do open": _delegating,
     "a goal that went in circles beside a job": _set_aside,
+    "a goal that was set after a stop, with the supervisor away": lambda: _after(
+        _world(), *_A_TURN[:2], moves.the_person_stops_it, moves.the_supervisor_dies, moves.the_person_arms_a_goal
+    ),
     "a stalled turn that moves as our cancel comes": _stalled_but_moving,
     "a session with a check": _with_check,
     "a check that has passed": lambda: _with_check(*_A_TURN, moves.the_check_passes),
