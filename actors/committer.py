@@ -11,12 +11,13 @@ from typing import NoReturn
 
 import anyio
 from msgspec import Struct
+from msgspec.structs import replace
 
 from actors.clock import Jumps
 from actors.session import MAILBOX_SIZE, ActorCrashed, Letter, SessionActor, Surroundings
 from eventstore.log import Commit, Log, StorageError
 from machines import spending
-from machines.events.inputs import ActorBroke, ClockJumped, Input, PolicyAdopted
+from machines.events.inputs import ActorBroke, ClockJumped, Input, PolicyAdopted, TurnFailed
 from machines.events.system import SYSTEM, ActorRestarted, SystemEvent
 from machines.session.owed import is_settled
 from machines.session.step import Step
@@ -71,7 +72,7 @@ class Committer:
         """Before anything is posted that is dated after a jump."""
         if by_ms := self._jumps.since_last_look():
             for actor in self.actors.values():
-                if not is_settled(actor.state):
+                if actor.mailbox or not is_settled(actor.state):
                     self.post(actor, ClockJumped(at=self.now(), by_ms=by_ms))
 
     def post(self, actor: SessionActor, message: Input | None, *, keep: bool = True) -> Letter:
@@ -79,6 +80,8 @@ class Committer:
         self._posted_at = now
         if now != last or not self._ready:  # mail that comes at one moment needs one look
             self.check_clock()
+        if isinstance(message, TurnFailed) and message.at > now:  # on its way as the clock was set back
+            message = replace(message, at=now)
         letter = Letter(message and self._secrets.for_log(actor.state.root, message), keep=keep)
         actor.mailbox.append(letter)
         self._ready[actor] = None

@@ -119,6 +119,30 @@ async def test_a_message_whose_turn_the_person_stopped_in_a_handed_off_session_m
         assert (waiting, len(shift.requests[successor])) == ([[], ["More"]], 1)
 
 
+@pytest.mark.parametrize("held_up_by", ["the disk", "the socket"])
+async def test_a_failure_from_before_the_clock_was_set_back_waits_no_longer_for_it(
+    autojump_clock, tmp_path, held_up_by
+):
+    async with on_shift(tmp_path) as shift:
+        session = shift.begin()
+        await shift.finishes(session)
+        await trio.sleep(60)
+        if held_up_by == "the disk":
+            shift.disk_full = True
+        else:
+            shift.socket.freeze(8)
+        shift.scripts[session].append(slow_down(200))
+        shift.dsh.say(session, "More")
+        await trio.sleep(7)
+        shift.agenda.jump(-HOUR)
+        await trio.sleep(100)
+        shift.disk_full = False
+        await trio.sleep(80)
+        assert shift.phase(session) == "backing-off"
+        await trio.sleep(60)
+        assert (shift.phase(session), len(shift.requests[session])) == ("idle", 3)
+
+
 async def test_a_stop_while_we_are_down_cancels_the_retry(autojump_clock, tmp_path):
     async with on_shift(tmp_path) as shift:
         session = shift.begin(slow_down(60))
