@@ -108,10 +108,11 @@ def one_successor_per_handoff(morning):
     heirs = Counter(record.event.successor for record in morning.logged(d.HandedOff))
 
     def unused(name):
-        return not heirs[name] and not is_used(morning.sessions[name])
+        archived = any((act.kind, act.session) == ("archive", name) for act in morning.night.acts)
+        return not (heirs[name] or archived or is_used(morning.sessions[name]))
 
     for name, source in morning.rig.plugin.successors.items():
-        # One that was made for a handoff that was called off is kept for the next, unless the person has used it.
+        # One that was made for a handoff that was called off is kept for the next, unless they use or archive it.
         spare = [other for other, each in morning.rig.plugin.successors.items() if each == source and unused(other)]
         if spare[1:] and name == spare[0]:
             yield f"{spare} were made from {source} and never used"
