@@ -9,6 +9,7 @@ from machines.events import decisions as d
 from machines.events import inputs as i
 from machines.folding import Folds, in_chain
 from machines.state import State
+from machines.vocabulary import Event
 from machines.work import Running, Work
 
 Shortfall = Literal[
@@ -26,7 +27,7 @@ Shortfall = Literal[
 BLOCKING: tuple[Shortfall, ...] = ("goal-blocked", "question-expired")
 RESUMABLE: tuple[Shortfall, ...] = ("turn-cut", "goal-idle", "open-todos", "stuck", "check-fails")
 
-FOLDS = Folds()
+FOLDS, AFTER_THE_TURN = Folds(), Folds()
 
 
 def shortfall(state: State) -> Shortfall | None:
@@ -165,12 +166,22 @@ def _left_running(state: State, seen: i.TurnEnded | i.Rejoined | i.BackgroundCha
     return in_work(state, running=now if anything else Running(), awaited_jobs=awaited, goal=goal)
 
 
+@AFTER_THE_TURN.on(i.PersonStopped, i.TurnEnded, d.StartAbandoned)
+def _disarmed_by_stop(state: State, _: Event) -> State:
+    """So a goal that is armed in a halted session is one that the person has set since."""
+    return _disarmed(state) if state.halted else state
+
+
+def _disarmed(state: State) -> State:
+    return in_work(state, running=replace(state.chain.work.running, goal_armed=False))
+
+
 @FOLDS.on(d.WaitGivenUp)
 def _wait_given_up(state: State, given_up: d.WaitGivenUp) -> State:
     work = state.chain.work
     awaited = {job: since for job, since in work.awaited_jobs.items() if job not in given_up.jobs}
     if given_up.goal:
-        state = in_work(state, running=replace(work.running, goal_armed=False))
+        state = _disarmed(state)
     return in_work(state, awaited_jobs=awaited, unreported_jobs=work.unreported_jobs + given_up.jobs)
 
 

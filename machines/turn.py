@@ -33,7 +33,6 @@ class _Turn(Value, tag_field="turn", tag=str.lower):
 
 class Resting(_Turn):
     incident: Incident | None = None  # until the session has taken it up
-    goal_set: bool = False  # since the person's stop
 
 
 class Starting(_Turn):
@@ -105,9 +104,9 @@ def _wanted(turn: Turn, wanted: d.StartRequested | d.ResumeRequested) -> Turn:
 def _opened(turn: Turn, started: i.TurnStarted) -> Turn:
     by = "person" if started.by_person else turn.by if isinstance(turn, Starting) else "host"
     watched = not started.late or (isinstance(turn, Starting) and turn.watched)
-    for_goal = started.late and isinstance(turn, Resting) and turn.goal_set  # or the gate would tell that it is armed
-    ending = turn.ending if by == "host" and not for_goal else None
-    return Open(number=started.turn, at=started.at, by=by, ending=ending, watched=watched)
+    return Open(
+        number=started.turn, at=started.at, by=by, ending=turn.ending if by == "host" else None, watched=watched
+    )
 
 
 def _rejoined(turn: Turn, now: i.Rejoined) -> Turn:
@@ -119,6 +118,8 @@ def _rejoined(turn: Turn, now: i.Rejoined) -> Turn:
         return _as(Starting, turn) if left_behind else turn
     if now.turn != turn.number or isinstance(turn, _CLOSED):
         turn = _opened(turn, i.TurnStarted(at=now.at, turn=now.turn))
+    if turn.ending == "stopped" and now.running.goal_armed:  # as at the gate, which it passed without us
+        turn = _taken_by_person(turn, now)
     if now.waiting_on:
         turn = turn if isinstance(turn, Asking) else _as(Asking, turn, at=now.at, on=now.waiting_on)
         return replace(turn, watched=True)
@@ -221,8 +222,6 @@ TABLE: tuple[Row, ...] = (
     ((Starting,), (d.StartAbandoned,),
         lambda turn, off: _as(Resting, turn, ending="stopped" if off.vetoed else turn.ending)),
     ((Resting,), (i.HandoffAsked, i.ResumeAsked, i.CheckSet), lambda turn, asked: replace(turn, at=asked.at)),
-    ((Resting,), (i.GoalChanged,),
-        lambda turn, goal: replace(turn, goal_set=turn.ending == "stopped" and goal.phase == "active")),
     (_CLOSED, (d.BriefRequested,), _briefed),
     (_CLOSED, (i.PersonStopped,), lambda turn, _: _as(Resting, turn, ending="stopped")),
     (_CLOSED, (d.Reopened,), _reopened),

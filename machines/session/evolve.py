@@ -121,7 +121,8 @@ _PARTS = (
     stated_waits.FOLDS,  # before the meter forgets which model had the step
     *(outcome.FOLDS, switching.FOLDS, meter.FOLDS, spending.FOLDS, streak.FOLDS, brake.FOLDS),
     *(pending.FOLDS, clock_jumps.FOLDS, FOLDS, data.FOLDS),
-    *(rounds.FOLDS, _TURN, arrivals.FOLDS, inbox.FOLDS, held.FOLDS, notes.FOLDS, requests.FOLDS),
+    *(rounds.FOLDS, _TURN, outcome.AFTER_THE_TURN, arrivals.FOLDS, inbox.FOLDS),
+    *(held.FOLDS, notes.FOLDS, requests.FOLDS),
 )
 _FOLDS = {
     kind: tuple(fold for part in _PARTS for base in reversed(kind.__mro__) for fold in part.get(base, ()))

@@ -90,6 +90,12 @@ switch_planned = _where(lambda state: state.retry and state.retry.switch_to)
 resuming = _where(lambda state: any(message.kind == "resume" for message in state.inbox.ours))
 no_other_way_to_make_room = _where(after_compaction_failed)
 
+
+def goal_was_lost(step: Step) -> bool:
+    """A failure and the host's end both disarm it."""
+    return step.before.chain.work.running.goal_armed and not step.input(i.Rejoined).running.goal_armed
+
+
 # The brake
 loops = _where(brake.found)
 due_for_redirect = _where(brake.redirect)

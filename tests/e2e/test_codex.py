@@ -126,6 +126,21 @@ def test_a_plans_limit_is_waited_out_through_a_restart_and_the_goal_goes_on(tmp_
         assert product.model.requests(session=session)[2].time > reset
 
 
+def test_a_goal_that_was_set_after_a_stop_and_failed_while_we_were_down_is_reported(product):
+    product.run("--host", "codex")
+    product.model.script(Reply("Hm", fault="stall"), Reply("no", status=400))
+    session = product.start("Think")
+    until(product.model.requests)
+    product.cli("stop", session)
+    product.rests(session)
+    product.kill()
+    product.lab.call("thread/goal/set", threadId=session, objective="Win")
+    until(lambda: len(product.lab.turn_ends(session)) == 2)
+    product.run("--host", "codex")
+    assert product.reaches(session, "stopped").stop.reason == "unwatched"
+    assert len(product.model.requests(session=session)) == 2
+
+
 def test_a_successor_that_was_left_at_rest_has_its_brief_ahead_of_the_persons_first_message(product):
     product.run("--host", "codex")
     product.model.script(Reply("Ported", input_tokens=860_000), marker="Port the parser")

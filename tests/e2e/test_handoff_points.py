@@ -1,4 +1,4 @@
-"""The handoff point of every model in the installed DSH's catalog, each tried in a real session."""
+"""The handoff point of every model in the installed DSH's catalog, each chosen in a real session."""
 
 import json
 from pathlib import Path

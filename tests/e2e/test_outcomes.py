@@ -100,6 +100,16 @@ def test_a_goal_goes_on_between_its_rounds_and_is_unfinished_when_they_run_out(p
     assert [end.running.goal_armed for end in product.events(session, i.TurnEnded)] == [True] * 3
 
 
+def test_rewording_a_goal_is_not_taken_for_arming_it(product):
+    session = begin(product, call("create_goal", objective="Port it"), Reply("Bad request", status=400))
+    product.reaches(session, "stopped")
+    for method, more in (("goals/edit", {"request": {"objective": "Port it all"}}), ("goals/pause", {})):
+        goal = product.lab.call("goals/get", agentId=session)
+        product.lab.call(method, agentId=session, ref={"id": goal["id"], "revision": goal["revision"]}, **more)
+    until(lambda: product.state(session).chain.work.goal == "paused", "the pause")
+    assert [changed.phase for changed in product.events(session, i.GoalChanged)] == ["active", "paused"]
+
+
 @pytest.mark.parametrize(("action", "outcome"), [("blocked", "blocked"), ("complete", "finished")])
 def test_a_goal_ends_as_the_model_says(product, action, outcome):
     def update(request):

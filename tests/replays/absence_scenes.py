@@ -14,6 +14,7 @@ from tests.lab import until
 from tests.replays.handoff_scenes import HALF, at, hand_off_slowly
 from tests.replays.recovery_scenes import BAD_KEY, DONE, LONG_WAIT, OVERLOADED
 from tests.replays.stage import scene
+from watchkeeper.demo.model import Reply
 
 
 def step_runs_before_its_hold_arrives(stage, reply, *later):
@@ -84,6 +85,20 @@ def overdue_handoff_is_left_to_the_person(stage):
     stage.product.run()
     assert stage.product.reaches(stage.session, "stopped").stop.reason == "overdue"
     stage.rests()
+
+
+@scene("codex")
+def codex_goal_set_after_a_stop_fails_while_the_supervisor_is_down(stage):
+    never, _ = held(DONE)
+    stage.begin(never, Reply("Bad request", status=400))
+    stage.asked(1)
+    stage.press_stop()
+    stage.rests()
+    stage.product.kill()
+    stage.lab.call("thread/goal/set", threadId=stage.session, objective="Ship it")
+    stage.dsh_ends_turn(2)
+    stage.product.run()
+    stage.reaches("stopped")
 
 
 def job_wakes_a_session_that_failed_unwatched(stage):

@@ -47,6 +47,7 @@ class Record(Struct, frozen=True, omit_defaults=True):
     barred: str = ""  # the promise that keeps us from starting a turn, until a person asks
     handoff_asked: bool = False
     unfinished: bool = False  # work was asked for or begun, and has been neither completed nor stopped
+    unseen_round: bool = False  # the open turn began unwatched, for a goal that was set after a stop
     questioned: bool = False
     resumed: bool = False  # a resume was read, and nothing has called for another
     spent: bool = False
@@ -121,6 +122,8 @@ def _remember(w, cause, before):
     still_spent = record.spent and not (before.stop and before.stop.reason == "token-budget")
     # The person is shown a turn that is about to begin, so what they write now is for it.
     about_to_begin = record.barred == NOTHING_AFTER_THE_END and before.working and before.phase != "briefing"
+    if record.unseen_round and isinstance(cause, i.TurnEnded | i.TurnFailed | i.Rejoined):
+        _note(w, unseen_round=False, unfinished=record.unfinished or not isinstance(cause, i.TurnEnded))
     match cause:
         case i.PersonStopped() | i.TurnEnded(by_person=True):
             _note(w, barred=A_STOP_HOLDS, unfinished=False, handoff_asked=False, questioned=False, resumed=False)
@@ -144,8 +147,10 @@ def _remember(w, cause, before):
             _note(w, barred="")
         case i.EffectFailed() if cause.effect == before.inbox.declared.effect:
             _note(w, refused=True)
-        case i.StepAsked(goal_armed=True) | i.GoalChanged() if record.barred:
+        case i.StepAsked(goal_armed=True) if record.barred:
             _note(w, barred="")
+        case i.TurnStarted() if record.barred == A_STOP_HOLDS and w.goal:
+            _note(w, barred="", unseen_round=cause.late)
         case i.HandoffAsked():
             _note(w, handoff_asked=True, spent=still_spent)
         case i.Arrived() if not cause.arrival.by_person:  # a job's result would have woken the session at the host too

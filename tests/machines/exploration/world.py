@@ -118,7 +118,7 @@ class World(Struct, omit_defaults=True):
             "turn_open": self.stage != "rest",
             "successor": self.successor,
             "person_waits": self.queued,
-            "running": self.running,
+            "running": replace(self.running, goal_armed=self.goal),
             "requests": (REQUEST.id,) * (self.stage == "question"),
         }
         self.tell(

@@ -47,7 +47,10 @@ const SLIM = {
   'turn/end': (data, events, seq) => ({ ...data, answer: lastSaid(events(), seq) }),
   'todo/write': whole,
   'model/selection': ({ provider, model }) => ({ provider, model }),
-  'goal/change': ({ goal }) => ({ goal: goal && { phase: goal.phase, blockedReason: goal.blockedReason } }),
+  'goal/change': ({ operation, goal }) => ({
+    operation,
+    goal: goal && { phase: goal.phase, blockedReason: goal.blockedReason },
+  }),
   'session/title': ({ title, source, messageSeqs }, events) => ({
     title,
     source: { kind: source.kind },
