@@ -119,7 +119,8 @@ def _goal_changed(state: State, goal: i.GoalChanged) -> State:
     if state.inbox.takes_over and goal.phase in ("active", "paused"):  # our own copy of the predecessor's
         return state
     # Setting or resuming a goal arms it, and between turns nothing else tells us so.
-    running = replace(state.chain.work.running, goal_armed=goal.phase == "active")
+    running = state.chain.work.running
+    running = running if goal.reworded else replace(running, goal_armed=goal.phase == "active")
     return outdated(state, goal=goal.phase, goal_reason=goal.reason, goal_at=goal.at, running=running)
 
 
@@ -166,7 +167,7 @@ def _left_running(state: State, seen: i.TurnEnded | i.Rejoined | i.BackgroundCha
     return in_work(state, running=now if anything else Running(), awaited_jobs=awaited, goal=goal)
 
 
-@AFTER_THE_TURN.on(i.PersonStopped, i.TurnEnded, d.StartAbandoned)
+@AFTER_THE_TURN.on(i.PersonStopped, i.TurnEnded, d.StartAbandoned, d.Reopened, i.Inherited)
 def _disarmed_by_stop(state: State, _: Event) -> State:
     """So a goal that is armed in a halted session is one that the person has set since."""
     return _disarmed(state) if state.halted else state

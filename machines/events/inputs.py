@@ -211,6 +211,7 @@ class TodosWritten(Observation, tag="todos.written", kw_only=True):
 class GoalChanged(Observation, tag="goal.changed", kw_only=True):
     phase: GoalPhase
     reason: Text = ""  # why it is blocked
+    reworded: bool = False  # and no more: it is armed or not as before
 
 
 class BackgroundChanged(Observation, tag="background.changed", kw_only=True):

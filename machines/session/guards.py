@@ -92,8 +92,9 @@ no_other_way_to_make_room = _where(after_compaction_failed)
 
 
 def goal_was_lost(step: Step) -> bool:
-    """A failure and the host's end both disarm it."""
-    return step.before.chain.work.running.goal_armed and not step.input(i.Rejoined).running.goal_armed
+    """To a failure or to the host's end. Codex calls a goal active even then, while nothing drives it."""
+    now = step.input(i.Rejoined)
+    return step.before.chain.work.running.goal_armed and (now.ending == "failed" or not now.running.goal_armed)
 
 
 # The brake

@@ -54,7 +54,8 @@ TABLE = [
         "stopped", [stopping.stop_overdue]),
     Row(OPEN_TO_WORK, [i.Rejoined], [g.starting], None, [turns.start]),
     Row(["briefing", "handed-off"], [i.Rejoined], [g.starting], None, [turns.give_up_start]),
-    Row([*AT_REST, "running"], [i.Rejoined], [g.halted, g.goal_was_lost], "stopped", [stop_as("unwatched")]),
+    Row([*AT_REST, "running"], [i.Rejoined], [g.halted, g.goal_was_lost], "stopped",
+        [turns.lose_round, stop_as("unwatched")]),
 
     # A turn begins, waits and fills the context
     Row(["backing-off"], [THEN], [g.opened_by("person"), no(g.resuming)], "running", [recovery.drop_retry("person")]),

@@ -139,6 +139,8 @@ def test_a_goal_that_was_set_after_a_stop_and_failed_while_we_were_down_is_repor
     product.run("--host", "codex")
     assert product.reaches(session, "stopped").stop.reason == "unwatched"
     assert len(product.model.requests(session=session)) == 2
+    product.cli("resume", "--stopped")
+    until(lambda: len(product.model.requests(session=session)) > 2)
 
 
 def test_a_successor_that_was_left_at_rest_has_its_brief_ahead_of_the_persons_first_message(product):

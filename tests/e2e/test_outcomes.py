@@ -100,14 +100,16 @@ def test_a_goal_goes_on_between_its_rounds_and_is_unfinished_when_they_run_out(p
     assert [end.running.goal_armed for end in product.events(session, i.TurnEnded)] == [True] * 3
 
 
-def test_rewording_a_goal_is_not_taken_for_arming_it(product):
-    session = begin(product, call("create_goal", objective="Port it"), Reply("Bad request", status=400))
+def test_a_reworded_goal_counts_again_and_is_not_taken_for_armed(product):
+    def reword(request):
+        goal = product.lab.events(request.session, "goal/change")[-1]["data"]["goal"]
+        return call("update_goal", goal_id=goal["id"], revision=goal["revision"], action="edit", objective="Port all")
+
+    session = begin(product, call("create_goal", objective="Port it"), Reply("Bad request", status=400), reword)
     product.reaches(session, "stopped")
-    for method, more in (("goals/edit", {"request": {"objective": "Port it all"}}), ("goals/pause", {})):
-        goal = product.lab.call("goals/get", agentId=session)
-        product.lab.call(method, agentId=session, ref={"id": goal["id"], "revision": goal["revision"]}, **more)
-    until(lambda: product.state(session).chain.work.goal == "paused", "the pause")
-    assert [changed.phase for changed in product.events(session, i.GoalChanged)] == ["active", "paused"]
+    product.lab.prompt(session, "Make the goal all of it")
+    comes_to(product, session, "unfinished", turn=2)
+    assert [changed.reworded for changed in product.events(session, i.GoalChanged)] == [False, True]
 
 
 @pytest.mark.parametrize(("action", "outcome"), [("blocked", "blocked"), ("complete", "finished")])

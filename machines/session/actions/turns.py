@@ -69,6 +69,12 @@ def lose_to_stall(step: Step) -> None:
     step.emit(d.TurnLost(at=step.at, code="STALLED", unanswered=isinstance(step.before.turn, Asking)))
 
 
+def lose_round(step: Step) -> None:
+    """The person's stop is no longer what ended the work. It still holds a turn that something else has opened."""
+    if not step.state.turn_open:
+        lose_to_crash(step)
+
+
 def lose_to_crash(step: Step) -> None:
     """Work is dated at its last sign of life, but a wait on the person lasted until now."""
     turn = step.state.turn

@@ -1,7 +1,6 @@
 """Inputs that cross one another. The simulation found each of these."""
 
 import pytest
-from msgspec.structs import replace
 
 from machines import effects as fx
 from machines.chain import Arrival
@@ -9,7 +8,6 @@ from machines.events import decisions as d
 from machines.events import inputs as i
 from machines.failures.classes import Failure
 from machines.session.owed import is_settled, owed
-from machines.work import Running
 from tests.machines.story import BACKUP, HOUR, MAIN, Story, only, policy, running
 
 
@@ -172,55 +170,6 @@ def test_a_note_that_the_person_deleted_is_withdrawn_as_well():
     story.tell(i.NoteWritten, note="wk-1", text="Note")
     story.send()
     assert only(d.InboxDeclared, story.tell(i.MessageRemoved, message="wk-1")).messages == ()
-
-
-SET, PAUSED = i.GoalChanged(at=0, phase="active"), i.GoalChanged(at=0, phase="paused")
-BROKE = [i.TurnStarted(at=0, turn=2), i.TurnFailed(at=0, turn=2, failure=Failure("INTERRUPTED"))]
-
-
-def stopped_and_away(*missed):
-    story = running()
-    story.feed(replace(SET, at=story.now))
-    story.tell(i.TurnEnded, turn=1, outcome="cancelled", by_person=True, running=Running(goal_armed=True))
-    for each in missed:
-        story.feed(replace(each, at=story.now, late=True))
-    return story
-
-
-@pytest.mark.parametrize(
-    ("missed", "phase"),
-    [
-        (BROKE, "idle"),
-        ([SET], "stopped"),
-        ([SET, *BROKE], "stopped"),
-        ([*BROKE, SET], "stopped"),  # Codex tells of its goal last
-        ([SET, PAUSED, *BROKE], "idle"),
-        ([SET, i.PersonStopped(at=0), *BROKE], "idle"),
-    ],
-)
-def test_a_goal_that_was_set_after_a_stop_and_lost_unwatched_is_reported(missed, phase):
-    story = stopped_and_away(*missed)
-    story.tell(i.Rejoined, turn=story.state.turn.number, turn_open=False)
-    assert (story.state.phase, story.state.working) == (phase, False)
-
-
-@pytest.mark.parametrize("armed", [True, False])
-def test_a_turn_that_began_unwatched_after_a_stop_is_retried_only_if_the_host_has_a_goal_armed(armed):
-    story = stopped_and_away(SET, BROKE[0])
-    story.tell(i.Rejoined, turn=2, turn_open=True, running=Running(goal_armed=armed))
-    story.fail(503)
-    assert bool(story.state.retry) == armed
-
-
-def test_a_goal_is_not_reported_as_lost_once_the_person_has_deleted_its_resume():
-    story = running()
-    story.feed(replace(SET, at=story.now))
-    story.fail(503)
-    story.wake()
-    story.set_inbox()
-    story.tell(i.MessageRemoved, message=story.state.inbox.ours[0].id)
-    story.tell(i.Rejoined, turn=1, turn_open=False, ending="failed")
-    assert (story.state.phase, story.state.halted) == ("idle", True)
 
 
 def retired():

@@ -174,7 +174,7 @@ class Translator:
                 yield ModelChosen(at=at, model=mask(f"{data['provider']}/{data['model']}"))
             case "todo/write":
                 yield work.todos_written(data, at)
-            case "goal/change" if data.get("operation") != "edit":  # which leaves it armed or not, as it was
+            case "goal/change":
                 yield work.goal_changed(data, at)
             case "tool/ptc-dispatch":
                 if data["subCallId"] in self._waits and work.has_expired(data):

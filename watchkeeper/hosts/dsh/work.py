@@ -23,7 +23,8 @@ def goal_changed(data: Json, at: int) -> GoalChanged:
     if why.get("code") == "round-limit":
         return GoalChanged(at=at, phase="spent")
     reason = msgspec.convert(why.get("message", ""), str)
-    return GoalChanged(at=at, phase=_PHASES.get(goal.get("phase", ""), "over"), reason=reason)
+    phase = _PHASES.get(goal.get("phase", ""), "over")
+    return GoalChanged(at=at, phase=phase, reason=reason, reworded=data.get("operation") == "edit")
 
 
 def left_running(data: Json) -> Running:
