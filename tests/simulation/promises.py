@@ -321,6 +321,7 @@ def only_the_person_ends_a_wait_on_them(morning):
 
 def a_token_budget_holds(morning):
     spent, stopped, passed = defaultdict(int), set(), set(map(id, _steps_let_through(morning)))
+    renewed_at = defaultdict(int)
     for each in morning.entries:
         name, cause, limit = each.session, each.cause, each.state.policy.budget.tokens
         if isinstance(cause, i.Inherited):
@@ -328,9 +329,10 @@ def a_token_budget_holds(morning):
         elif isinstance(cause, i.StepFinished) and each.state.turn_open:
             spent[name] += cause.prompt_tokens + cause.output_tokens
         elif isinstance(cause, i.Spent | i.Charged):
-            spent[name] += cause.usage.prompt + cause.usage.output
+            is_old = each.state.stop and cause.at < renewed_at[name]  # a catch-up tells of such calls last
+            spent[name] += 0 if is_old else cause.usage.prompt + cause.usage.output
         elif name in stopped and (asks_for_work(cause) or isinstance(cause, i.PersonSpoke) or _is_theirs(cause)):
-            spent[name] = 0
+            spent[name], renewed_at[name] = 0, cause.at
             stopped.remove(name)
         if any(stop.reason.endswith("budget") for stop in each.decided(d.Stopped)):
             stopped.add(name)
