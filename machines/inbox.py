@@ -100,9 +100,19 @@ def _reported(state: State, outcome: i.InboxSet) -> State:
     state = _without(state, *outcome.read, *outcome.refused)
     if state.inbox.given_up in outcome.read:
         state = _history_moved(state, outcome)
-    if outcome.took_over:
-        state = in_inbox(state, takes_over=None, declared=replace(state.inbox.declared, takes_over=None))
-    return state
+    return _taken_over(state) if outcome.took_over else state
+
+
+@FOLDS.on(i.TurnEnded)
+def _brief_answered(state: State, _: i.TurnEnded) -> State:
+    """Only our word of it was lost. Taking over again would move what has been written there since, with no turn."""
+    if not state.inbox.takes_over or state.phase == "handed-off":  # which drops an unread brief
+        return state
+    return state if any(message.kind == "brief" for message in state.inbox.ours) else _taken_over(state)
+
+
+def _taken_over(state: State) -> State:
+    return in_inbox(state, takes_over=None, declared=replace(state.inbox.declared, takes_over=None))
 
 
 @FOLDS.on(i.InboxSet, i.EffectFailed)

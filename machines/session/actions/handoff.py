@@ -12,7 +12,7 @@ from machines.events import inputs as i
 from machines.policy import fallbacks, limits
 from machines.policy.handoff_point import reading_of
 from machines.policy.rules import NEEDS_A_PERSON, Circumstances, delay_for, judge
-from machines.session.guards import cancelled
+from machines.session.guards import cancelled, held
 from machines.session.states import Briefing, HandedOff
 from machines.session.step import Action, Step
 from machines.state import State
@@ -54,7 +54,7 @@ def begin(step: Step) -> None:
     if state.retry:
         step.emit(d.RetryCancelled(reason="handoff"))
     ask_model = state.abilities.side_call and state.asked_handoff.edited_as_of is None
-    unfinished = state.current.work_was_cut or state.turn.ending in ("held", "blocked", "failed")
+    unfinished = state.current.work_was_cut or state.turn.ending in ("held", "blocked", "failed") or bool(held(step))
     step.emit(d.BriefRequested(effect=step.new_id(), ask_model=ask_model, unfinished=unfinished))
 
 

@@ -172,6 +172,29 @@ def test_a_note_that_the_person_deleted_is_withdrawn_as_well():
     assert only(d.InboxDeclared, story.tell(i.MessageRemoved, message="wk-1")).messages == ()
 
 
+def test_a_handoff_that_is_asked_again_while_a_message_is_being_held_has_cut_work():
+    story = running().step()
+    story.end()
+    story.tell(i.HandoffAsked)
+    story.prompt().ask(by_person=True)
+    story.tell(i.HandoffCancelAsked)
+    story.tell(i.HandoffAsked)
+    story.end("blocked")
+    story.tell(i.HandoffCancelAsked)
+    assert story.state.stop.reason == "handoff-called-off"
+
+
+@pytest.mark.parametrize(("read", "takes_over"), [(True, None), (False, "s")])
+def test_a_successor_that_has_answered_its_brief_does_not_take_over_again(read, takes_over):
+    heir = running().fill_up().hand_off()
+    heir.begin(late=True)
+    if read:
+        heir.tell(i.MessageRead, message=heir.state.inbox.ours[0].id, late=True)
+    heir.tell(i.TurnEnded, turn=1, outcome="completed" if read else "blocked", late=True)
+    heir.tell(i.Rejoined, turn=1, turn_open=False)
+    assert heir.state.inbox.declared.takes_over == takes_over
+
+
 def retired():
     story = running().fill_up()
     story.hand_off()
