@@ -103,14 +103,6 @@ def _reported(state: State, outcome: i.InboxSet) -> State:
     return _taken_over(state) if outcome.took_over else state
 
 
-@FOLDS.on(i.TurnEnded)
-def _brief_answered(state: State, _: i.TurnEnded) -> State:
-    """Only our word of it was lost. Taking over again would move what has been written there since, with no turn."""
-    if not state.inbox.takes_over or state.phase == "handed-off":  # which drops an unread brief
-        return state
-    return state if any(message.kind == "brief" for message in state.inbox.ours) else _taken_over(state)
-
-
 def _taken_over(state: State) -> State:
     return in_inbox(state, takes_over=None, declared=replace(state.inbox.declared, takes_over=None))
 
@@ -149,6 +141,10 @@ def _overtaken(state: State, _: i.PersonSpoke) -> State:
 
 @FOLDS.on(i.MessageRead, i.MessageRemoved)
 def _gone(state: State, event: i.MessageRead | i.MessageRemoved) -> State:
+    is_brief = any(each.id == event.message and each.kind == "brief" for each in state.inbox.ours)
+    if is_brief and event.late and isinstance(state.turn, InTurn) and state.turn.by == "us":
+        # Our wake comes last, so only the answer was lost. Another takeover would move newer messages, with no turn.
+        state = _taken_over(state)
     return _without(state, event.message)
 
 

@@ -184,13 +184,12 @@ def test_a_handoff_that_is_asked_again_while_a_message_is_being_held_has_cut_wor
     assert story.state.stop.reason == "handoff-called-off"
 
 
-@pytest.mark.parametrize(("read", "takes_over"), [(True, None), (False, "s")])
-def test_a_successor_that_has_answered_its_brief_does_not_take_over_again(read, takes_over):
+@pytest.mark.parametrize(("by_person", "takes_over"), [(False, None), (True, "s")])
+def test_a_successor_that_we_woke_with_its_brief_does_not_take_over_again(by_person, takes_over):
     heir = running().fill_up().hand_off()
-    heir.begin(late=True)
-    if read:
-        heir.tell(i.MessageRead, message=heir.state.inbox.ours[0].id, late=True)
-    heir.tell(i.TurnEnded, turn=1, outcome="completed" if read else "blocked", late=True)
+    heir.begin(late=True, by_person=by_person)
+    heir.tell(i.MessageRead, message=heir.state.inbox.ours[0].id, late=True)
+    heir.tell(i.TurnEnded, turn=1, outcome="completed", late=True)
     heir.tell(i.Rejoined, turn=1, turn_open=False)
     assert heir.state.inbox.declared.takes_over == takes_over
 
