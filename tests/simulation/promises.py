@@ -174,10 +174,14 @@ def nothing_follows_a_stop(morning):
             yield f"turn {each.cause.turn} of {each.session} was let through after the person stopped it"
 
 
+def _is_of_the_open_turn(entry):
+    return entry.state.turn_open and entry.cause.turn == entry.state.turn.number
+
+
 def _steps_let_through(morning):
     for each in morning.entries:
-        is_current = isinstance(each.cause, i.StepAsked) and each.cause.turn == each.state.turn.number
-        if is_current and each.state.turn_open and not isinstance(each.state.turn, Holding):
+        is_current = isinstance(each.cause, i.StepAsked) and _is_of_the_open_turn(each)
+        if is_current and not isinstance(each.state.turn, Holding):
             yield each
 
 
@@ -321,21 +325,20 @@ def only_the_person_ends_a_wait_on_them(morning):
 
 def a_token_budget_holds(morning):
     spent, stopped, passed = defaultdict(int), set(), set(map(id, _steps_let_through(morning)))
-    renewed_at = defaultdict(int)
     for each in morning.entries:
         name, cause, limit = each.session, each.cause, each.state.policy.budget.tokens
         if isinstance(cause, i.Inherited):
             spent[name] += spent[cause.chain.earlier[-1]]
-        elif isinstance(cause, i.StepFinished) and each.state.turn_open:
+        elif isinstance(cause, i.StepFinished) and _is_of_the_open_turn(each):  # a host may tell its history again
             spent[name] += cause.prompt_tokens + cause.output_tokens
         elif isinstance(cause, i.Spent | i.Charged):
-            is_old = each.state.stop and cause.at < renewed_at[name]  # a catch-up tells of such calls last
-            spent[name] += 0 if is_old else cause.usage.prompt + cause.usage.output
+            spent[name] += cause.usage.prompt + cause.usage.output
         elif name in stopped and (asks_for_work(cause) or isinstance(cause, i.PersonSpoke) or _is_theirs(cause)):
-            spent[name], renewed_at[name] = 0, cause.at
-            stopped.remove(name)
-        if any(stop.reason.endswith("budget") for stop in each.decided(d.Stopped)):
+            spent[name] = 0
+        if each.state.stop and each.state.stop.reason.endswith("budget"):
             stopped.add(name)
+        else:
+            stopped.discard(name)
         if limit and spent[name] >= limit and id(each) in passed and not each.state.stop:
             yield f"a step of {name} was let through at {spent[name]:,} tokens of {limit:,}"
             return
