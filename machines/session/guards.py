@@ -92,7 +92,7 @@ no_other_way_to_make_room = _where(after_compaction_failed)
 
 
 def goal_was_lost(step: Step) -> bool:
-    """To a failure or to the host's end. Codex calls a goal active even then, while nothing drives it."""
+    """To a failure or to the host's end. Some hosts call a goal active even then, while nothing drives it."""
     now = step.input(i.Rejoined)
     return step.before.chain.work.running.goal_armed and (now.ending == "failed" or not now.running.goal_armed)
 
