@@ -14,9 +14,14 @@ pytestmark = pytest.mark.dsh
 def test_a_home_and_an_export_are_imported_once_and_never_acted_on(product, tmp_path):
     lab = product.lab
     product.configure("[handoff]\nauto = false\n[recovery]\nenabled = false\n")
-    delegate = ToolCall("subagent", {"description": "Look", "prompt": "errand", "run_in_background": False})
+    delegate = ToolCall("subagent", {"description": "Look", "prompt": "errand"})
     limited = Reply("slow down", status=429, headers={"retry-after": "12"})
-    product.model.script(Reply(tools=[delegate]), bash("true", input_tokens=600_000), limited, marker="last month")
+
+    def once_it_has_reported(request):  # or its report would start another turn
+        until(lambda: "Background subagent" in str(lab.events(request.session, "agent/inbox/spliced")))
+        return bash("true", input_tokens=600_000)
+
+    product.model.script(Reply(tools=[delegate]), once_it_has_reported, limited, marker="last month")
     session = lab.open_session("last month")
     product.reaches(session, "stopped")
     fork = lab.call("session/fork", request={"sessionId": session})["sessionId"]
