@@ -28,7 +28,11 @@ def last_written(state: State, source: str) -> int | None:
 def stopped_since(state: State, at: int, now: int) -> bool:
     """A time that lies ahead is from before the clock was set back."""
     stopped_at = state.inbox.stopped_at
-    return state.halted and stopped_at is not None and (at <= now, at) <= (stopped_at <= now, stopped_at)
+    if not state.halted or stopped_at is None:
+        return False
+    if at <= now < stopped_at:  # a message that is further behind than the stop is ahead is taken to be from then too
+        return stopped_at - now <= now - at
+    return at <= stopped_at or stopped_at <= now < at
 
 
 @FOLDS.on(i.Arrived)

@@ -191,6 +191,12 @@ def _goal_given(state: State, task: i.TaskGiven) -> State:
     return in_inbox(state, goal_armed=True) if task.goal else state
 
 
+@FOLDS.on(i.PersonSpoke)
+def _goal_left_off(state: State, _: i.PersonSpoke) -> State:
+    """A message after a stop is other work. Its step would show that too, unless we hold it."""
+    return in_inbox(state, goal_armed=False) if state.turn.ending == "stopped" else state
+
+
 @FOLDS.on(i.StepAsked)
 def _goal_seen(state: State, asked: i.StepAsked) -> State:
     if asked.goal_armed == state.inbox.goal_armed:

@@ -91,3 +91,15 @@ def test_a_successor_that_was_stopped_at_once_inherits_none_that_is_armed():
     successor.tell(i.PersonStopped)
     successor.feed(story.inheritance)
     assert rejoined(successor, ending="stopped") == STILL_THE_PERSONS_STOP
+
+
+def test_a_message_that_a_handoff_holds_after_a_stop_does_not_arm_it_in_the_successor():
+    story = with_goal().step(goal_armed=True)
+    story.tell(i.TurnEnded, turn=1, outcome="cancelled", by_person=True)
+    story.tell(i.HandoffAsked)
+    story.prompt().ask(by_person=True)
+    story.tell(i.HandoffCancelAsked)
+    story.tell(i.HandoffAsked)
+    story.end("blocked")
+    send = story.hand_off().owed
+    assert (send.wake, send.arm_goal) == (True, False)

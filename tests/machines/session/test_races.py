@@ -356,6 +356,25 @@ def test_but_it_ends_an_earlier_stop_although_a_job_has_been_held_since():
     assert heir.owed.wake
 
 
+@pytest.mark.parametrize(
+    ("stopped_at", "wrote_at", "now", "wakes"),
+    [
+        (200, 20, 198, False),  # a small step of the clock
+        (200, 20, 200 - HOUR, False),
+        (200, 210, 211 - HOUR, True),
+        (200, 260 - HOUR, 261 - HOUR, True),
+        (30 - HOUR, 20, 31 - HOUR, False),
+    ],
+)
+def test_the_later_of_the_two_counts_when_the_clock_is_set_back(stopped_at, wrote_at, now, wakes):
+    heir = running()
+    began = heir.now
+    heir.after(stopped_at).end("cancelled")
+    arrival = Arrival(id="late", source="old", by_person=True, at=began + wrote_at * 1000)
+    heir.after(now - stopped_at).tell(i.Arrived, arrival=arrival)
+    assert heir.owed.wake == wakes
+
+
 def test_a_jobs_wake_up_that_the_host_refuses_leaves_a_finished_session_finished():
     story = running()
     story.end()
