@@ -193,8 +193,15 @@ def _goal_given(state: State, task: i.TaskGiven) -> State:
 
 @FOLDS.on(i.PersonSpoke)
 def _goal_left_off(state: State, _: i.PersonSpoke) -> State:
-    """A message after a stop is other work. Its step would show that too, unless we hold it."""
-    return in_inbox(state, goal_armed=False) if state.turn.ending == "stopped" else state
+    """A message after a stop is other work. Its step would show that, but is held for the brief."""
+    after_stop = state.turn.ending == "stopped" and isinstance(state.current, states.Briefing)
+    return in_inbox(state, goal_armed=False) if after_stop else state
+
+
+@FOLDS.on(i.Rejoined)
+def _goal_found(state: State, now: i.Rejoined) -> State:
+    """As at the gate, which the open turn passed without us."""
+    return in_inbox(state, goal_armed=True) if now.turn_open and now.running.goal_armed else state
 
 
 @FOLDS.on(i.StepAsked)

@@ -62,6 +62,14 @@ def test_a_turn_that_began_unwatched_is_retried_only_if_the_host_has_a_goal_arme
     assert bool(story.state.retry) == armed
 
 
+def test_its_retry_arms_the_goal_again_although_we_saw_none_of_its_steps():
+    story = stopped_and_away(SET, BROKE[0])
+    story.tell(i.Rejoined, turn=2, turn_open=True, running=ARMED)
+    story.fail(503)
+    story.wake()
+    assert story.owed.arm_goal
+
+
 def test_deleting_its_resume_is_a_stop_too():
     story = with_goal()
     story.fail(503)
