@@ -100,11 +100,16 @@ def test_a_goal_goes_on_between_its_rounds_and_is_unfinished_when_they_run_out(p
     assert [end.running.goal_armed for end in product.events(session, i.TurnEnded)] == [True] * 3
 
 
-def test_a_reworded_goal_counts_again_and_is_not_taken_for_armed(product):
-    def reword(request):
+def update_goal(product, **change):
+    def reply(request):
         goal = product.lab.events(request.session, "goal/change")[-1]["data"]["goal"]
-        return call("update_goal", goal_id=goal["id"], revision=goal["revision"], action="edit", objective="Port all")
+        return call("update_goal", goal_id=goal["id"], revision=goal["revision"], **change)
 
+    return reply
+
+
+def test_a_reworded_goal_counts_again_and_is_not_taken_for_armed(product):
+    reword = update_goal(product, action="edit", objective="Port all")
     session = begin(product, call("create_goal", objective="Port it"), Reply("Bad request", status=400), reword)
     product.reaches(session, "stopped")
     product.lab.prompt(session, "Make the goal all of it")
@@ -114,12 +119,8 @@ def test_a_reworded_goal_counts_again_and_is_not_taken_for_armed(product):
 
 @pytest.mark.parametrize(("action", "outcome"), [("blocked", "blocked"), ("complete", "finished")])
 def test_a_goal_ends_as_the_model_says(product, action, outcome):
-    def update(request):
-        goal = product.lab.events(request.session, "goal/change")[-1]["data"]["goal"]
-        reason = {"blocked_reason": "No database password."} if action == "blocked" else {}
-        return call("update_goal", goal_id=goal["id"], revision=goal["revision"], action=action, **reason)
-
-    session = begin(product, call("create_goal", objective="Migrate"), update)
+    reason = {"blocked_reason": "No database password."} if action == "blocked" else {}
+    session = begin(product, call("create_goal", objective="Migrate"), update_goal(product, action=action, **reason))
     need = comes_to(product, session, outcome)["needs_person"]
     if action == "blocked":
         assert need["kind"] == "blocked" and "No database password" in need["text"]

@@ -12,6 +12,7 @@ from machines.session.decide import DECIDER_VERSION, take_step
 from machines.session.evolve import fold
 from machines.session.owed import owed, wake_time
 from machines.state import State
+from machines.turn import Holding
 from machines.vocabulary import Capacity, Carried
 
 NOON = 1_780_315_200_000  # 2026-06-01 12:00 UTC
@@ -123,6 +124,10 @@ class Story:
     # Us
 
     @property
+    def is_held(self):
+        return isinstance(self.state.turn, Holding)
+
+    @property
     def is_quiet(self):
         return self.owed is None and wake_time(self.state) is None
 
@@ -205,4 +210,16 @@ class Story:
 def running(in_force=None, used=1000):
     story = Story(in_force).prompt()
     story.ask(used)
+    return story
+
+
+def with_task():
+    story = Story()
+    story.tell(i.TaskGiven, text="Task")
+    return story
+
+
+def finished():
+    story = Story().prompt().step()
+    story.end()
     return story

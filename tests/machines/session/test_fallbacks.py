@@ -117,3 +117,20 @@ def test_continue_with_switches_on_the_first_retry():
     story.fail(402)
     story.resumed()
     assert story.state.meter.model == BACKUP
+
+
+def test_a_models_wait_stands_when_a_failure_may_be_that_of_the_fallback_being_selected():
+    story = running(policy(fallback_models=(BACKUP,), switch_after=1))
+    free_at = story.now + 60_000
+    story.fail(429, retry_after_s=60)
+    story.wake()
+    plan = only(d.RetryPlanned, story.prompt().fail(400))
+    assert plan.switch_to == MAIN and plan.due >= free_at
+
+
+def test_the_way_back_waits_for_what_the_original_model_stated_before_the_switch_took_effect():
+    story = running(policy(fallback_models=(BACKUP,), switch_after=1, return_after_s=5))
+    story.fail(503)
+    story.wake()
+    story.prompt().fail(429, retry_after_s=60)
+    assert story.state.chain.fallback.return_at == story.now + 60_000
