@@ -12,10 +12,10 @@ demo: .venv/run.stamp
 # In the order of their paths, so that the modules of a package come together and share its DSH and browsers.
 # A third of the time goes in waiting for a host, so three workers fill two cores.
 test: .venv/dev.stamp
-	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder $(ARGS)
+	$(BIN)/pytest -n 3 --no-loadscope-reorder $(ARGS)
 
 quick: .venv/dev.stamp
-	$(BIN)/pytest -n auto --dist loadfile -m 'not dsh and not opencode and not codex and not browser' $(ARGS)
+	$(BIN)/pytest -n auto -m 'not dsh and not opencode and not codex and not browser' $(ARGS)
 
 simulate: .venv/dev.stamp
 	$(BIN)/python -m tests.simulation $(if $(SEED),--seed $(SEED),--seeds $(or $(SEEDS),1000))

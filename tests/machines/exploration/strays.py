@@ -88,21 +88,21 @@ def _inputs(turn, step, effect, message):
     return (*_of_a_turn(turn, step), *_of_an_effect(effect, message), *_of_a_message(message))
 
 
-def inputs_for(w, *, stale):
-    """They name the turn, the effect and the message at hand. If `stale`, others also name ones that are long gone."""
+def inputs_for(w):
+    """Some name the turn, the effect and the message at hand, and others ones that are long gone."""
     state = w.state
     effect = owed.owed(state) or next(iter(state.pending), None)
     messages = (*state.inbox.ours, *(note.message for note in state.chain.notes))
     at_hand = _inputs(
         state.turn.number, w.step, effect.id if effect else "gone", messages[0].id if messages else "gone"
     )
-    return (*_OTHERS, *at_hand, *(_inputs(state.turn.number - 1, 0, "gone", "gone") if stale else ()))
+    return (*_OTHERS, *at_hand, *_inputs(state.turn.number - 1, 0, "gone", "gone"))
 
 
-def feed_all(w, *, stale):
+def feed_all(w):
     state = w.state
     promises.check(_decode(json.encode(state)) == state, promises.STORED_WHOLE)
-    for cause in inputs_for(w, stale=stale):
+    for cause in inputs_for(w):
         try:
             after = decide.take_step(state, replace(cause, at=w.now)).state
             owed.owed(after), owed.wake_time(after)

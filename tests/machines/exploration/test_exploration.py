@@ -40,5 +40,5 @@ def test_every_state_of_the_session_and_of_the_turn_is_reached(search):
 
 
 def test_no_kind_of_input_is_left_out():
-    fed = set(map(type, strays.inputs_for(STARTS[FIRST](), stale=False)))
+    fed = set(map(type, strays.inputs_for(STARTS[FIRST]())))
     assert fed == {kind for kind in codec.KINDS.values() if kind.__module__ == inputs.__name__}

@@ -1,7 +1,5 @@
 """Each check of the exploration can fail: a fault is planted in the machines, and a short search must find it."""
 
-from functools import partial
-
 import pytest
 from msgspec.structs import replace
 
@@ -218,7 +216,7 @@ def test_a_planted_fault_is_found(monkeypatch, plant, promise, detail, start, af
     plant(monkeypatch)
     search.run(start, world, upsets=1)
     for each, path in list(search.states.values())[:10]:
-        search.attempt(partial(strays.feed_all, stale=True), each, path)
+        search.attempt(strays.feed_all, each, path)
     assert any(broken == promise and detail in how for broken, how in search.breaches), search.report()
 
 
