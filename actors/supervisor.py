@@ -142,13 +142,8 @@ class Supervisor:
     def all_paused(self) -> bool:
         return self._committer.in_force.all_paused
 
-    @property
-    def host_up(self) -> bool:
-        """Whether any connection has caught up."""
-        return any(map(self.is_up, self.hosts))
-
     def is_up(self, host: str) -> bool:
-        """Whether one of that host's has."""
+        """Whether one of that host's connections has caught up."""
         return self.tasks is not None and bool(self.watchers[host].connections)
 
     def joined_at(self, host: str) -> int:

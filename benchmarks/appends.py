@@ -116,7 +116,7 @@ async def _supervise(home, chains, meter, beside):
         )
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(supervisor.run)
-            await supervisor.until(lambda: supervisor.host_up)
+            await supervisor.until(lambda: supervisor.is_up(host.name))
             spent = Spent(at=now_ms(), purpose="other", usage=SPENT_TODAY)  # the supervisor adds it to each question
             await supervisor.watchers[host.name].observe("session-other", spent)
             await supervisor.caught_up("session-other")

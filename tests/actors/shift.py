@@ -53,7 +53,7 @@ class Shift(Rig):
     async def start(self):
         await self.until(lambda: self._process is None)
         self.start_supervisor()
-        await self.until(lambda: self.supervisor and self.supervisor.host_up)
+        await self.until(lambda: self.supervisor and self.supervisor.is_up("dsh"))
 
     def logged(self, kind, session=None):
         return [record.event for record in self.reader.records(session, kinds=[kind])]

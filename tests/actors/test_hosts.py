@@ -100,7 +100,7 @@ async def test_one_going_away_holds_up_and_reports_only_its_own_sessions(autojum
             await host.fail(f"{connection}1")
         b.disconnect("b")
         await trio.sleep(HOUR)
-        assert (phases(supervisor), supervisor.host_up) == (["idle", "backing-off"], True)
+        assert (phases(supervisor), supervisor.is_up(a.name)) == (["idle", "backing-off"], True)
         [down] = supervisor.log.reader.records(kinds=["host.stayed-down"])
         assert (down.event.host, down.event.reason.values[1], len(alerts)) == (b.name, 1, 1)
 

@@ -81,8 +81,8 @@ def _one_successor(evidence, chain):
     for link, session in enumerate(evidence.sessions[chain.root]):
         read = _messages(evidence.turns.get(session, []))
         briefs = [message for message in read if message.kind == "brief"]
-        ended_before_its_first_step = not read and chain.stop_pressed
-        if len(briefs) != min(link, 1) and not ended_before_its_first_step:
+        stopped_before_its_first_step = not read and chain.stop_pressed and session == evidence.sessions[chain.root][-1]
+        if len(briefs) != min(link, 1) and not stopped_before_its_first_step:
             yield f"{session} read {len(briefs)} briefs"
         if task_was_read and any(chain.marker not in brief.text for brief in briefs):
             yield f"the brief of {session} lacks the task"

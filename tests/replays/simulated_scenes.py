@@ -107,7 +107,7 @@ async def handoff_waits_for_the_turn_of_a_note_and_begins_when_the_note_is_cance
     stage.begin(DONE)
     await stage.rests()
     stage.socket.cut(lossy=False)
-    await stage.until(lambda: not stage.supervisor.host_up)
+    await stage.until(lambda: not stage.supervisor.is_up("dsh"))
     note = await stage.note("Rename everything.", start=True)
     await stage.ask(i.HandoffAsked)
     await stage.ask(i.NoteCancelAsked, note=note)

@@ -310,7 +310,7 @@ class Night:
 
     async def _request(self, supervisor, session, kind, to_chain, fields):
         with suppress(CommandDeclined, StorageError, HostUnavailable):
-            if session is None and supervisor.host_up:
+            if session is None and supervisor.is_up("dsh"):
                 session = await supervisor.host().open_session(PROJECT)
             if session and (kind is i.TaskGiven or supervisor.log.reader.session(session)):
                 command = kind(at=supervisor.now(), **fields)
