@@ -1,4 +1,4 @@
-"""Reads the events of format 1. Each becomes one event of today's, so no other code knows the difference.
+"""Reads the events of format 1. Each becomes one event of today's.
 
 An event that is today's already passes unchanged, since a reader may outlast the migration of its file.
 """
