@@ -14,6 +14,8 @@ import yaml  # type: ignore[import-untyped]
 from watchkeeper.errors import UserError
 from watchkeeper.hosts.dsh.yaml_dialect import Loader
 
+_LINE_ENDS = ("\n", "\r")  # YAML takes a lone CR for one too
+
 Node = Any
 """A PyYAML node. Unlike loaded values, nodes know their place in the text and need no meaning for `!!js`."""
 
@@ -70,7 +72,7 @@ class PatchFile:
         at = root.end_mark.index
         line = f"{' ' * root.start_mark.column}- {entry}"
         newline = "\r\n" if "\r\n" in self.text else "\n"
-        return self._splice(at, at, line + newline if self.text[:at].endswith("\n") else newline + line)
+        return self._splice(at, at, line + newline if self.text[:at].endswith(_LINE_ENDS) else newline + line)
 
     def with_text(self, row: Node, key: str, text: str) -> "PatchFile":
         """Replace the value that the row has for this key."""
@@ -86,8 +88,8 @@ class PatchFile:
         dash = self.text.rindex("-", 0, start)
         if len(insertion.within.value) == 1:
             return self._splice(dash, end, "[]")
-        start, end = len(self.text[:dash].rstrip(" ")), self._skip(r"[^\n]*\n?", end)
-        if not self.text[:end].endswith("\n"):
+        start, end = len(self.text[:dash].rstrip(" ")), self._skip(r"[^\r\n]*\r?\n?", end)
+        if not self.text[:end].endswith(_LINE_ENDS):
             start = len(self.text[:start].removesuffix("\n").removesuffix("\r"))
         return self._splice(start, end, "")
 

@@ -16,6 +16,7 @@ FILES = {
     "no final newline": "- id: a\n  config: {title: 标题}",
     "Windows": "\ufeff- id: a\r\n  disabled: true\r\n",
     "Windows, no final newline": "- id: a\r\n  disabled: true",
+    "CR": "- id: a\r  disabled: true\r",
     "indented": "---\n  - id: a\n  - id: b\n...\n",
     "flow": '[\n  {"id": "a"},\n  {id: b}\n]',
     "YAML 1.2": "- id: &a a\n  config: &a {args: [https://a.example/mcp?b=c, :8080]}\n",
@@ -73,6 +74,7 @@ def test_installing_for_another_home_replaces_the_row(profile, home, tmp_path):
     ("edited", "left"),
     [
         ("- insert:\n    - id: watchkeeper\n      name: x\n# keep\n- id: a\n", "# keep\n- id: a\n"),
+        ("- id: a\r- insert: [{id: watchkeeper}]\r- id: b\r", "- id: a\r- id: b\r"),
         ("- insert:\n    - id: watchkeeper\n    - id: mine\n", "- insert:\n    - id: mine\n"),
         ("# keep\n- insert:\n    - id: watchkeeper\n", "# keep\n[]\n"),
         ("- id: &a a\n- insert:\n    - id: watchkeeper\n      name: *a\n", "- id: &a a\n"),
@@ -83,7 +85,7 @@ def test_installing_for_another_home_replaces_the_row(profile, home, tmp_path):
 def test_remove_takes_only_our_row_from_a_file_edited_since(profile, edited, left):
     profile.patch.write_text(edited)
     profile.remove()
-    assert profile.patch.read_text() == left
+    assert profile.patch.read_bytes() == left.encode()
 
 
 def test_a_linked_file_keeps_its_link_and_mode(profile, home, tmp_path):
