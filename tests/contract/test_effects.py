@@ -38,8 +38,7 @@ async def test_a_model_is_selected_for_one_session_unless_it_has_changed(world):
     ).model == world.other_model
     with pytest.raises(HostError, match="no/such"):
         await world.host.perform(session, SelectModel(id="o", model="no/such", expected=None))
-    if world.host.name != "opencode":  # which has no choice between messages
-        assert (await world.seen.next(session, ModelChosen)).model == world.other_model
+    assert (await world.seen.next(session, ModelChosen)).model == world.other_model
     await world.say(session, "again")
     await world.seen.ended(session, 2)
     asked = world.seen.of(session, StepAsked)[-1]

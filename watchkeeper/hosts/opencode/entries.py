@@ -85,7 +85,7 @@ class Entry(Wire, frozen=True):
     # pass, removed, and the reply of a step or a call
     read: tuple[str, ...] = ()
     id: str = ""
-    # step, spent, compacted
+    # step, spent, compacted, switched
     step: int = 0
     finish: str = ""
     tools: tuple[str, ...] = ()

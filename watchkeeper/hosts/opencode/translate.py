@@ -142,6 +142,8 @@ class Translator:
                 yield self._ended(entry)
             case "spent":
                 yield from self._spent(entry)
+            case "switched":  # by us: a person's pick reaches opencode's server only with their next message
+                yield i.ModelChosen(at=at, model=entry.model)
             case "compacted":
                 yield i.HostCompacted(at=at, used_tokens=entry.used)
             case "todos":
