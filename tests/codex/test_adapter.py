@@ -13,7 +13,17 @@ from actors.clock import now_ms
 from actors.host import HostError
 from machines import asking
 from machines.effects import DropImages, PassAnswer, RunCommand
-from machines.events.inputs import MessageRead, Rejoined, RequestOpened, Spent, StepAsked, TurnFailed, TurnStarted
+from machines.events.inputs import (
+    GoalChanged,
+    MessageRead,
+    Rejoined,
+    RequestClosed,
+    RequestOpened,
+    Spent,
+    StepAsked,
+    TurnFailed,
+    TurnStarted,
+)
 from machines.failures.classes import classify
 from tests.codex.lab import Refused
 from tests.codex.world import needs_approval
@@ -38,8 +48,10 @@ from watchkeeper.briefs.workspace import read_workspace
 from watchkeeper.changes.baseline import Baseline, Difference
 from watchkeeper.demo.model import Reply, ToolCall, bash
 from watchkeeper.errors import UserError
+from watchkeeper.home import Home
 from watchkeeper.hosts import processes
 from watchkeeper.hosts.codex import aborts, gate, hooks, host, readiness, record, thread, watching
+from watchkeeper.hosts.codex.places import Places
 from watchkeeper.hosts.link import Connection
 
 pytestmark = [pytest.mark.anyio, pytest.mark.codex]
@@ -331,6 +343,30 @@ def test_esc_in_a_codex_that_is_off_the_daemon_is_no_shutdown(lab, tmp_path):
     assert aborts.was_shutdown(lab.places, "t") is False
 
 
+def test_only_the_latest_aborts_are_kept(tmp_path, monkeypatch):
+    monkeypatch.setattr(aborts, "socket_in", lambda _: tmp_path)
+    places, turns = Places(Home(tmp_path)), [f"{number:036}" for number in range(4000)]
+    places.root.mkdir()
+    for turn in turns:
+        aborts._note(places, turn)
+    assert [aborts.was_shutdown(places, turns[at]) for at in (0, -1400, -1)] == [None, False, False]
+
+
+async def test_a_failed_goal_that_is_resumed_after_a_stop_is_told_though_it_failed_again_while_we_were_away(world):
+    session = await finished(world)
+    world.model.script(world.failure, session=session, repeat=True)
+    await world.set_goal(session, "GOAL!", None)
+    await world.seen.ended(session, 2)
+    await world.host.stop(session)
+    await world.leave()
+    world.lab.call("thread/goal/set", threadId=session, status="active")
+    await turns_end(world, session, 3)
+    for _ in range(2):
+        await world.join()
+        assert [each.phase for each in world.seen.of(session, GoalChanged) if each.late] == ["active"]
+        await world.leave()
+
+
 @pytest.mark.parametrize(
     ("hook_ran", "after_the_end_ms", "ending"),
     [(True, 0, "stopped"), (False, -999, "failed"), (False, -1000, "stopped")],
@@ -422,9 +458,17 @@ def test_the_hook_lets_a_step_run_with_no_supervisor_and_on_any_input(lab, given
     assert (ran.returncode, ran.stdout, ran.stderr) == (0, b"", b"")
 
 
-async def test_a_request_that_is_cut_off_with_its_turn_was_waited_on_to_the_end(world):
+async def test_a_request_that_is_cut_off_with_its_turn_was_waited_on_to_the_end(world, monkeypatch):
+    """Even if that happens just after we have read the record."""
     session = await waiting(world, "approval")
     await world.seen.next(session, RequestOpened)
-    await world.stop(session)
+
+    async def stop_meanwhile(self, late):
+        if self.id == session and self.waits.open:
+            await world.stop(session)
+            await until(lambda: all(each.params["threadId"] != session for each in self.server.daemon.asked.values()))
+
+    monkeypatch.setattr(thread.Thread, "_count_subagents", stop_meanwhile)
     await world.seen.ended(session)
+    assert [each.how for each in world.seen.of(session, RequestClosed)] == ["withdrawn"]
     assert "WaitEnded" not in world.seen.kinds(session)

@@ -12,13 +12,16 @@ from pathlib import Path
 from watchkeeper.home import Home
 from watchkeeper.hosts.codex.places import Places, codex_home, socket_in
 
+_MOST_BYTES = 64 << 10  # some 1,400 turns
+
 
 def was_shutdown(places: Places, turn: str) -> bool | None:
     """None if the hook did not run."""
-    with suppress(OSError):
-        causes = dict(line.partition(" ")[::2] for line in places.aborts.read_text().splitlines())
-        return {"shutdown": True, "asked": False}.get(causes.get(turn, ""))
-    return None
+    causes: dict[str, str] = {}
+    for file in (places.aborts, places.older_aborts):
+        with suppress(OSError):
+            causes.update(line.partition(" ")[::2] for line in file.read_text().splitlines())
+    return {"shutdown": True, "asked": False}.get(causes.get(turn, ""))
 
 
 def _runs_in_daemon() -> bool:
@@ -30,6 +33,9 @@ def _runs_in_daemon() -> bool:
 
 def _note(places: Places, turn: str) -> None:
     is_ending = not socket_in(codex_home(os.environ)).exists() and _runs_in_daemon()
+    with suppress(OSError):
+        if places.aborts.stat().st_size > _MOST_BYTES:  # a rewrite could lose what another hook is adding
+            places.aborts.replace(places.older_aborts)
     with places.aborts.open("a") as file:
         file.write(f"\n{turn} {'shutdown' if is_ending else 'asked'}")
 

@@ -22,6 +22,7 @@ class Places:
         self.joined = self.root / "joined"  # names the Codex home whose daemon the person has asked us to join
         self._ended = self.root / "ended"  # a daemon's process, and when it began to end
         self.aborts = self.root / "aborts"  # of turns, and whether each was the daemon's ending
+        self.older_aborts = self.root / "aborts.1"
         self.sizes = self.root / "sizes.json"  # of the records, when we last heard
 
     def journal(self, thread: str) -> Path:

@@ -13,7 +13,7 @@ from actors.host import HostError, HostUnavailable
 from machines.events import inputs as i
 from machines.vocabulary import Abilities
 from watchkeeper.hosts.codex import aborts, background, journal, record, requests, settings
-from watchkeeper.hosts.codex.daemon import Draining
+from watchkeeper.hosts.codex.daemon import Draining, Said
 from watchkeeper.hosts.codex.journal import Cut, Mark
 from watchkeeper.hosts.codex.record import Line
 from watchkeeper.hosts.codex.server import Server
@@ -75,6 +75,8 @@ class Thread:
             await self._catch_up(None, read_to=self.state.place.offset)
         if not self.path.exists():
             self.about = await self._daemon.about(self.id)
+        # Codex closes a request alike if it was answered or dropped. Only a turn's end, written first, tells which.
+        asked = list(self._daemon.asked.values())
         for line in self._lines(self.state.place.offset):
             self.heard_at = now_ms()
             if line.kind in ("task_complete", "turn_aborted") and self.state.turn_open:
@@ -86,7 +88,7 @@ class Thread:
         await self._count_subagents(late=False)
         if self.state.title(self.about["name"]) != self._title:
             await self._watcher.observe(self.id, self._seen())
-        await self._tell(list(self.waits.become(self._requests(), now_ms())))
+        await self._tell(list(self.waits.become(self._requests(asked), now_ms())))
         self._count_unasked()
 
     async def mark(self, mark: Mark, *, late: bool = False) -> None:
@@ -187,9 +189,9 @@ class Thread:
                 await self.set_gated(await self.server.has_gate(self.about["cwd"], loaded))
                 await self._watcher.before_tools(self.id, each.at)  # no hook comes between a reply and its tools
 
-    def _requests(self) -> dict[str, Open]:
+    def _requests(self, among: Iterable[Said]) -> dict[str, Open]:
         found = {}
-        for asked in self._daemon.asked.values():
+        for asked in among:
             owner, turn = asked.params.get("threadId"), self.state.turn
             is_own = owner == self.id and turn is not None and asked.params.get("turnId") in (turn.id, None)
             if asked.method in requests.WAITS and (is_own or owner in self.subagents):
@@ -307,8 +309,8 @@ class Thread:
                 await self.load()
         if self.state.turn and self.about["status"].get("activeFlags"):
             with anyio.move_on_after(_REPLAYS_WITHIN_S):
-                while not self._requests():  # noqa: ASYNC110
+                while not self._requests(self._daemon.asked.values()):  # noqa: ASYNC110
                     await anyio.sleep(_LOOK_EVERY_S)
-        self.waits.open = self._requests()
+        self.waits.open = self._requests(self._daemon.asked.values())
         for request in self.waits.requests:
             await self._watcher.observe(self.id, i.RequestOpened(at=now_ms(), request=request, late=True))

@@ -93,7 +93,7 @@ class Translator:
         self.earlier: tuple[str, ...] = ()  # the threads before it, since nothing last ran at a handoff
         self.left_subagents: tuple[str, ...] = ()  # those of theirs that were at work
         self.results: list[Line] = []  # of subagents and terminals, that came after the model's last request here
-        self.goal: GoalPhase = "over"
+        self.goal: GoalPhase | None = "over"  # as the watcher was told; None if it must be told again
         self.goal_waits = False
         self.plan: list[dict[str, str]] | None = None
         self.delegates = False
@@ -190,8 +190,8 @@ class Translator:
             case "spent" if mark.usage:
                 yield i.Spent(at=mark.at, purpose=mark.purpose, usage=mark.usage)
             case "goal":
-                self.goal = mark.data["phase"]
-                yield i.GoalChanged(at=mark.at, phase=self.goal)
+                self.goal = phase = mark.data["phase"]
+                yield i.GoalChanged(at=mark.at, phase=phase)
             case "planned":
                 yield from self._planned(mark.data["plan"], mark.at)
 
@@ -211,6 +211,8 @@ class Translator:
                 yield from self._announce()
         elif line.kind == "token_count" and body.get("info") and self._compacting:
             self.used = body["info"]["last_token_usage"]["total_tokens"]
+        elif line.kind == "thread_goal_updated" and self.ending == "stopped" and body["goal"]["status"] == "active":
+            self.goal = None  # the person has resumed it, and by our next look it may be back in its old phase
         elif is_subagents_result(line) or (is_terminals_result(line) and not self.turn_open):
             self.results.append(line)
         elif line.kind == "message" and body["role"] == "user":
