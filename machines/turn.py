@@ -204,7 +204,8 @@ def _briefed(turn: Turn, brief: d.BriefRequested) -> Turn:
 
 def _reopened(turn: Turn, _: Event) -> Turn:
     """Its cut work went to the successor, so it counts as stopped and waits for the person."""
-    return turn if turn.ending == "completed" else replace(turn, ending="stopped")
+    is_new_work = isinstance(turn, InTurn) and turn.ending is None
+    return turn if is_new_work or turn.ending == "completed" else replace(turn, ending="stopped")
 
 
 def _stopped(turn: Turn, _: Event) -> Turn:
@@ -224,7 +225,7 @@ TABLE: tuple[Row, ...] = (
     ((Resting,), (i.HandoffAsked, i.ResumeAsked, i.CheckSet), lambda turn, asked: replace(turn, at=asked.at)),
     (_CLOSED, (d.BriefRequested,), _briefed),
     (_CLOSED, (i.PersonStopped,), lambda turn, _: _as(Resting, turn, ending="stopped")),
-    (_CLOSED, (d.Reopened,), _reopened),
+    (_ANY, (d.Reopened,), _reopened),
     (_ANY, (i.TurnStarted,), _opened),
     (_ANY, (i.Rejoined,), _rejoined),
     (_OPEN, (i.PersonSpoke,), _taken_by_person),

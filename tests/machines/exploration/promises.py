@@ -18,6 +18,7 @@ ONCE = "each message takes effect once"
 IN_ORDER = "messages are read in order"
 NOTES_ARE_TRUE = "a note's status is true"
 NO_WORK_WHEN_HANDED_OFF = "a handed-off session does no work"
+CUT_WORK_STAYS_HANDED_OFF = "reopening does not take cut work back"
 QUESTIONS_ARE_THEIRS = "a question is never answered by us"
 A_BUDGET_HOLDS = "a spent budget holds"
 ROUNDS_ARE_BOUNDED = "the model is sent back only as often as allowed"
@@ -79,7 +80,8 @@ def after_step(w, step):
         check(before.phase != "handed-off", ONE_SUCCESSOR, "handed off twice")
         if step.inheritance.message and step.inheritance.wake and not w.record.handoff_asked:
             check(not w.record.barred or _unread_before(before), w.record.barred, "a successor was started")
-        _note(w, key="", unfinished=False, handoff_asked=False, last_note="")
+        barred = CUT_WORK_STAYS_HANDED_OFF if before.current.work_was_cut and not w.record.barred else w.record.barred
+        _note(w, key="", unfinished=False, handoff_asked=False, last_note="", barred=barred)
     if w.retired and isinstance(cause, i.Rejoined) and not any(isinstance(e, fx.Reopen) for e in w.state.pending):
         check(w.state.successor == w.successor, ONE_SUCCESSOR, "the host's successor is unknown")
     if d.Stopped in made:

@@ -59,6 +59,14 @@ def a_stop_leaves_the_handoff_running(patch):
     patch.delitem(decide._GUARDS, ("briefing", i.PersonStopped))
 
 
+HANDING_OFF = ("handoff", *IN_A_STEP, "the held turn ends")
+
+
+@fault(p.CUT_WORK_STAYS_HANDED_OFF, after=HANDING_OFF)
+def a_reopened_session_still_counts_as_cut(patch):
+    patch.delitem(turn.MOVES, (turn.Resting, d.Reopened))
+
+
 @fault(p.A_HELD_TASK_WAITS, "a turn was started", start="a held task")
 def any_end_of_the_earlier_chain_counts_as_done(patch):
     also_folds(

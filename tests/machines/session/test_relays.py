@@ -67,6 +67,21 @@ def test_reopening_starts_no_turn_once_the_successor_has_taken_the_message():
     assert not story.state.working
 
 
+@pytest.mark.parametrize("by_person", [False, True])
+@pytest.mark.parametrize("already_held", [False, True])
+def test_reopening_during_a_wake_up_does_not_take_the_cut_work_back(already_held, by_person):
+    story = retired()
+    story.prompt() if by_person else story.begin()
+    if already_held:
+        story.ask()
+    story.tell(i.ResumeAsked)
+    if not already_held:
+        story.ask()
+        assert story.is_held != by_person
+    story.end("blocked" if story.is_held else "completed")
+    assert (story.all(d.ResumeRequested), story.state.working) == ([], already_held and by_person)
+
+
 def test_a_stop_before_the_message_does_not_keep_a_reopened_session_from_answering():
     story = retired()
     story.tell(i.PersonStopped)
