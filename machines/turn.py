@@ -204,8 +204,8 @@ def _briefed(turn: Turn, brief: d.BriefRequested) -> Turn:
 
 def _reopened(turn: Turn, _: Event) -> Turn:
     """Its cut work went to the successor, so it counts as stopped and waits for the person."""
-    is_new_work = isinstance(turn, InTurn) and turn.ending is None
-    return turn if is_new_work or turn.ending == "completed" else replace(turn, ending="stopped")
+    is_theirs = isinstance(turn, InTurn) and turn.by == "person"
+    return turn if is_theirs or turn.ending == "completed" else replace(turn, ending="stopped")
 
 
 def _stopped(turn: Turn, _: Event) -> Turn:

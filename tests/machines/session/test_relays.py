@@ -69,8 +69,11 @@ def test_reopening_starts_no_turn_once_the_successor_has_taken_the_message():
 
 @pytest.mark.parametrize("by_person", [False, True])
 @pytest.mark.parametrize("already_held", [False, True])
-def test_reopening_during_a_wake_up_does_not_take_the_cut_work_back(already_held, by_person):
-    story = retired()
+@pytest.mark.parametrize("written_to", [False, True])
+def test_reopening_during_a_wake_up_does_not_take_the_cut_work_back(written_to, already_held, by_person):
+    story = written_to_when_retired() if written_to else retired()
+    if written_to:
+        story.tell(i.EffectDone, effect=story.owed.id)
     story.prompt() if by_person else story.begin()
     if already_held:
         story.ask()
