@@ -5,7 +5,7 @@ import pytest
 from machines.events import decisions as d
 from machines.events import inputs as i
 from machines.policy.handoff_point import hands_off_at_point
-from tests.machines.story import Story, finished, only, running
+from tests.machines.story import finished, only, running, with_task
 
 
 def waived(how):
@@ -45,8 +45,7 @@ def test_a_note_written_during_a_brief_starts_a_turn_after_the_call_off_only_if_
 
 
 def test_a_task_that_a_handoff_kept_waiting_starts_when_that_is_called_off_in_a_pause():
-    story = Story()
-    story.tell(i.TaskGiven, text="Task")
+    story = with_task()
     story.tell(i.PauseAsked)
     story.tell(i.HandoffAsked)
     story.prompt().step().end()
