@@ -208,6 +208,6 @@ def _goal_found(state: State, now: i.Rejoined) -> State:
 def _goal_seen(state: State, asked: i.StepAsked) -> State:
     if asked.goal_armed == state.inbox.goal_armed:
         return state
-    # Our own hold disarms the goal, and a message of ours may arm it only after its first step is asked for.
-    by_us = isinstance(state.current, states.Briefing | states.Stopped) or bool(state.inbox.ours)
-    return in_inbox(state, goal_armed=asked.goal_armed or by_us)
+    # A hold or a stop disarms the goal, and a message of ours may arm it only after its first step is asked for.
+    is_cut = isinstance(state.current, states.Briefing | states.Stopped) or state.halted
+    return in_inbox(state, goal_armed=asked.goal_armed or is_cut or bool(state.inbox.ours))

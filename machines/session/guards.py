@@ -164,6 +164,11 @@ def work_waits(step: Step) -> object:
     return state.inbox.ours or (isinstance(state.current, states.Closed) and state.current.woken and not state.paused)
 
 
+def no_step_to_wait_for(step: Step) -> object:
+    """A turn that is open in a session that the person has stopped is only a wake-up, which will be held."""
+    return resting(step) or halted(step)
+
+
 def can_hold(step: Step) -> bool:
     return isinstance(step.state.turn, (Open, Cancelling)) and step.state.abilities.gate
 
@@ -198,7 +203,10 @@ def held(step: Step) -> object:
 
 def left_waiting(step: Step) -> object:
     """A turn has ended without reading what it was for, or another got in ahead of a task or a brief."""
-    return held(step) or (isinstance(step.cause, i.TurnEnded) and step.state.inbox.ours and not halted(step))
+    if not isinstance(step.cause, i.TurnEnded) or halted(step):
+        return False
+    woken = isinstance(step.before.turn, InTurn) and step.before.turn.by == "host"
+    return step.state.inbox.ours or (held(step) and not (woken and paused(step)))
 
 
 def watch_refused(step: Step) -> bool:
@@ -229,6 +237,11 @@ def stop_binds(step: Step) -> object:
     """A trouble of our own gives us no grounds to keep the host from working."""
     reason = step.data(states.Stopped).why.reason
     return reason != "bug" and (reason not in ("unwatched", "send-failed") or budget_spent(step))
+
+
+def turn_goes_on(step: Step) -> object:
+    """Despite the stop. Any other open turn is a wake-up, which knows nothing of the work that was cut."""
+    return turn_open(step) and not (holding(step) or halted(step) or stop_binds(step))
 
 
 def subagent_at_limit(step: Step) -> bool:
