@@ -20,3 +20,9 @@ def lab():
 async def world(lab):
     async with CodexWorld.around(lab) as world:
         yield world
+
+
+@pytest.fixture
+def project(world):
+    (world.lab.root / "project" / "more").mkdir(parents=True, exist_ok=True)
+    return world.lab.root / "project"

@@ -2,12 +2,10 @@
 
 import json
 import subprocess
-import threading
 from pathlib import Path
 
 import anyio
 import pytest
-from msgspec.structs import replace
 
 from actors.clock import now_ms
 from actors.host import HostError
@@ -21,12 +19,10 @@ from machines.events.inputs import (
     RequestOpened,
     Spent,
     StepAsked,
-    TurnFailed,
     TurnStarted,
 )
 from machines.failures.classes import classify
-from tests.codex.lab import Refused
-from tests.codex.world import needs_approval
+from tests.codex.world import needs_approval, sandboxed
 from tests.contract.scenes import (
     INSTRUCTION,
     blocked_on,
@@ -48,27 +44,10 @@ from watchkeeper.briefs.workspace import read_workspace
 from watchkeeper.changes.baseline import Baseline, Difference
 from watchkeeper.demo.model import Reply, ToolCall, bash
 from watchkeeper.errors import UserError
-from watchkeeper.home import Home
 from watchkeeper.hosts import processes
-from watchkeeper.hosts.codex import aborts, gate, hooks, host, readiness, record, thread, watching
-from watchkeeper.hosts.codex.places import Places
-from watchkeeper.hosts.link import Connection
+from watchkeeper.hosts.codex import gate, hooks, host, thread, watching
 
 pytestmark = [pytest.mark.anyio, pytest.mark.codex]
-
-
-async def sandboxed(world, directory, *replies):
-    narrow = {"sandbox_workspace_write": {"exclude_slash_tmp": True, "writable_roots": [str(directory / "more")]}}
-    session = world.lab.open_session(cwd=str(directory), sandbox="workspace-write", config=narrow)
-    world.model.script(*replies, session=session)
-    await world.say(session, "TASK!")
-    return session
-
-
-@pytest.fixture
-def project(world):
-    (world.lab.root / "project" / "more").mkdir(parents=True, exist_ok=True)
-    return world.lab.root / "project"
 
 
 async def test_a_note_at_the_gate_is_read_in_that_step(world):
@@ -296,62 +275,6 @@ async def test_a_crash_is_found_even_if_a_tui_has_loaded_the_thread_again_before
     assert await world.host.ask_model(session, INSTRUCTION, 900, None, 60) == "A brief"
 
 
-@pytest.mark.parametrize("daemon_ends", [True, False])
-async def test_a_turn_of_ours_that_a_daemon_aborts_as_it_ends_is_no_stop(world, monkeypatch, daemon_ends):
-    """With no word from the hook. An Esc that we do not see leaves the same record."""
-    monkeypatch.setattr(thread, "SHUTS_DOWN_WITHIN_MS", 3_600_000)
-    session = await finished(world)
-    world.model.script(Reply("never", hold=threading.Event()), session=session)
-    world.seen.thawed = anyio.Event()
-    await set_inbox(world, session, message("RESUME!", "resume"), wake=True)
-    await world.seen.next(session, StepAsked, 2)
-    await world.leave()
-    await world.stop(session)
-    await turns_end(world, session, 2)
-    world.lab.places.aborts.unlink(missing_ok=True)
-    if daemon_ends:
-        await world.crash(gently=True)
-    world.seen.pending = [session]
-    for _ in range(2):
-        await world.join()
-        assert world.seen.log[session][-1].ending == ("failed" if daemon_ends else "stopped")
-        await world.leave()
-    assert [each.failure.code for each in world.seen.of(session, TurnFailed)] == ["INTERRUPTED"] * daemon_ends
-
-
-async def test_a_turn_that_a_daemon_aborts_as_it_ends_is_no_stop_though_we_were_away(world):
-    session = await finished(world)
-    world.model.script(Reply("never", hold=threading.Event()), session=session)
-    await world.leave()
-    daemon = world.lab.launcher.find()
-    world.lab.call("turn/start", threadId=session, input=[{"type": "text", "text": "MORE!"}])
-    daemon.terminate()  # so soon after its start, it has not counted the turn yet
-    await until(lambda: not processes.is_alive(daemon) or world.model.requests(session=session)[1:])
-    if processes.is_alive(daemon):  # it had, and waits for it
-        await world.crash()
-    world.lab.start()
-    world.seen.pending = [session]
-    await world.join()
-    began = len(world.seen.of(session, TurnStarted)) == 2  # not if it was cut before Codex had recorded the message
-    assert world.seen.log[session][-1].ending == ("failed" if began else "completed")
-
-
-def test_esc_in_a_codex_that_is_off_the_daemon_is_no_shutdown(lab, tmp_path):
-    report = json.dumps({"turn_id": "t", "hook_event_name": "Interrupt"}, separators=",:")
-    line = hooks.command(lab.places, "Interrupt")
-    subprocess.run(line, shell=True, input=report.encode(), env={"CODEX_HOME": str(tmp_path)})
-    assert aborts.was_shutdown(lab.places, "t") is False
-
-
-def test_only_the_latest_aborts_are_kept(tmp_path, monkeypatch):
-    monkeypatch.setattr(aborts, "socket_in", lambda _: tmp_path)
-    places, turns = Places(Home(tmp_path)), [f"{number:036}" for number in range(4000)]
-    places.root.mkdir()
-    for turn in turns:
-        aborts._note(places, turn)
-    assert [aborts.was_shutdown(places, turns[at]) for at in (0, -1400, -1)] == [None, False, False]
-
-
 async def test_a_failed_goal_that_is_resumed_after_a_stop_is_told_though_it_failed_again_while_we_were_away(world):
     session = await finished(world)
     world.model.script(world.failure, session=session, repeat=True)
@@ -367,25 +290,6 @@ async def test_a_failed_goal_that_is_resumed_after_a_stop_is_told_though_it_fail
         await world.leave()
 
 
-@pytest.mark.parametrize(
-    ("hook_ran", "after_the_end_ms", "ending"),
-    [(True, 0, "stopped"), (False, -999, "failed"), (False, -1000, "stopped")],
-)
-async def test_only_with_no_hook_do_the_times_tell_esc_from_a_daemons_end(world, hook_ran, after_the_end_ms, ending):
-    session, _ = await busy(world)
-    await world.leave()
-    await world.stop(session)
-    await turns_end(world, session, 1)
-    [abort] = (line for line in record.lines_in(Path(world.lab.about(session)["path"])) if line.kind == "turn_aborted")
-    if not hook_ran:
-        world.lab.places.aborts.unlink(missing_ok=True)
-    world.lab.places.note_end(world.lab.launcher.find().pid, abort.at - after_the_end_ms)
-    await world.crash()
-    world.seen.pending = [session]
-    await world.join()
-    assert world.seen.log[session][-1].ending == ending
-
-
 async def test_a_side_call_that_hangs_is_given_up_and_another_can_follow(world):
     session = await finished(world)
     world.model.script(Reply("Hm", fault="stall"), Reply("A brief"), session=session, summary=True)
@@ -398,43 +302,6 @@ async def test_a_side_call_that_hangs_is_given_up_and_another_can_follow(world):
 async def test_what_codex_cannot_do_is_refused(world):
     with pytest.raises(HostError, match="rewriting"):
         await world.host.perform(await finished(world), DropImages(id="d", which="all"))
-
-
-async def test_a_method_that_is_gone_is_named(world):
-    with pytest.raises(Refused) as refusal:
-        world.lab.call("no/such")
-    assert "`thread/sample`" in str(refusal.value) and world.host.connections[0].missing == ()
-    missing = readiness.missing({"thread/start"})
-    assert "turn/steer" in world.host.too_old(Connection(pid=1, version="9", missing=missing)).detail
-
-
-async def test_a_method_that_we_can_do_without_is_named_with_what_is_lost(world):
-    [connection] = world.host.connections
-    lacking = replace(connection, missing=("thread/goal/get",))
-    assert world.host.too_old(lacking) is None
-    [finding] = await readiness.obstacles(world.host._watched(), lacking, world.lab.home.root)
-    assert "lacks thread/goal/get" in finding.detail and "goal" in finding.detail.partition(", so ")[2]
-
-
-async def test_hooks_that_codex_ignores_are_named(world):
-    def turn(on):
-        edit = {"keyPath": "features.hooks", "value": on, "mergeStrategy": "replace"}
-        world.lab.call("config/batchWrite", edits=[edit], reloadUserConfig=True)
-
-    turn(False)
-    try:
-        [finding] = await world.host.obstacles(world.lab.home.root)
-    finally:
-        turn(True)
-    assert "ignores our hooks for PreModelRequest" in finding.detail and "features.hooks" in finding.remedy
-
-
-async def test_a_thread_of_the_persons_that_can_write_in_our_home_is_named(world, project):
-    safe, open_ = await sandboxed(world, project), await sandboxed(world, world.lab.root)
-    for session in (safe, open_):
-        await world.seen.ended(session)
-    [finding] = await world.host.obstacles(world.lab.home.root)
-    assert open_ in finding.detail and "leave its sandbox" in finding.detail
 
 
 async def test_the_tui_is_left_to_be_a_new_daemons_first_client(world, monkeypatch):

@@ -142,3 +142,11 @@ class CodexWorld(LabWorld):
     def back_up(self):
         """A backup has no journals, so a restore leaves them as they are."""
         return lambda: None
+
+
+async def sandboxed(world, directory, *replies):
+    narrow = {"sandbox_workspace_write": {"exclude_slash_tmp": True, "writable_roots": [str(directory / "more")]}}
+    session = world.lab.open_session(cwd=str(directory), sandbox="workspace-write", config=narrow)
+    world.model.script(*replies, session=session)
+    await world.say(session, "TASK!")
+    return session
