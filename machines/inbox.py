@@ -191,11 +191,11 @@ def _goal_given(state: State, task: i.TaskGiven) -> State:
     return in_inbox(state, goal_armed=True) if task.goal else state
 
 
-@FOLDS.on(i.PersonSpoke)
-def _goal_left_off(state: State, _: i.PersonSpoke) -> State:
-    """A message after a stop is other work. Its step would show that, but is held for the brief."""
-    after_stop = state.turn.ending == "stopped" and isinstance(state.current, states.Briefing)
-    return in_inbox(state, goal_armed=False) if after_stop else state
+@FOLDS.on(i.PersonStopped, i.TurnEnded, d.StartAbandoned, d.Reopened)
+def _goal_left_off(state: State, _: Event) -> State:
+    """After their stop only the person arms a goal. One that has yet to begin stays with its task or brief."""
+    has_begun = not state.held and all(message.kind == "resume" for message in state.inbox.ours)
+    return in_inbox(state, goal_armed=False) if state.halted and has_begun else state
 
 
 @FOLDS.on(i.Rejoined)
@@ -208,6 +208,6 @@ def _goal_found(state: State, now: i.Rejoined) -> State:
 def _goal_seen(state: State, asked: i.StepAsked) -> State:
     if asked.goal_armed == state.inbox.goal_armed:
         return state
-    # A hold or a stop disarms the goal, and a message of ours may arm it only after its first step is asked for.
-    is_cut = isinstance(state.current, states.Briefing | states.Stopped) or state.halted
-    return in_inbox(state, goal_armed=asked.goal_armed or is_cut or bool(state.inbox.ours))
+    # Our own hold disarms the goal, and a message of ours may arm it only after its first step is asked for.
+    by_us = isinstance(state.current, states.Briefing | states.Stopped) or bool(state.inbox.ours or state.held)
+    return in_inbox(state, goal_armed=asked.goal_armed or by_us)

@@ -111,3 +111,26 @@ def test_a_message_that_a_handoff_holds_after_a_stop_does_not_arm_it_in_the_succ
     story.end("blocked")
     send = story.hand_off().owed
     assert (send.wake, send.arm_goal) == (True, False)
+
+
+@pytest.mark.parametrize("stopped_in", ["a step", "the wait for a retry"])
+def test_the_retry_of_a_later_message_that_fails_before_its_first_step_does_not_arm_it(stopped_in):
+    story = with_goal().step(goal_armed=True)
+    if stopped_in == "a step":
+        story.end("cancelled")
+    else:
+        story.fail(503)
+        story.tell(i.PersonStopped)
+    story.prompt().fail(503)
+    story.wake()
+    assert (story.owed.wake, story.owed.arm_goal) == (True, False)
+
+
+def test_a_wake_up_that_breaks_during_a_handoff_after_a_stop_does_not_arm_it_in_the_successor():
+    story = with_goal().step(goal_armed=True)
+    story.end("cancelled")
+    story.tell(i.HandoffAsked)
+    story.begin().ask()
+    story.tell(i.Rejoined, turn=2, turn_open=False)
+    send = story.hand_off().owed
+    assert (send.wake, send.arm_goal) == (True, False)

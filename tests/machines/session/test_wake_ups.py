@@ -56,11 +56,11 @@ def test_a_session_that_the_person_stopped_is_handed_off(moment):
 
 @pytest.mark.parametrize("moment", MOMENTS)
 @pytest.mark.parametrize("stopped", [stopped_by_the_person, stopped_for_a_bug_too, stopped_at_a_handoff])
-def test_a_resume_tells_the_model_and_arms_the_goal_again(stopped, moment):
+def test_a_resume_tells_the_model_and_arms_a_goal_that_we_disarmed(stopped, moment):
     story = stopped()
     woken_around(story, moment, i.ResumeAsked)
     assert kinds_sent(story) == ["resume"]
-    assert story.owed.arm_goal
+    assert story.owed.arm_goal == (stopped is stopped_at_a_handoff)
 
 
 @pytest.mark.parametrize("moment", MOMENTS[1:])
@@ -77,7 +77,7 @@ def test_calling_a_handoff_off_starts_the_held_turn_unless_paused(moment, paused
 @pytest.fixture
 def with_held_task():
     story = Story()
-    story.tell(i.TaskGiven, text="Task", after="other")
+    story.tell(i.TaskGiven, text="Task", after="other", goal=True)
     story.tell(i.PersonStopped)
     return story
 
@@ -88,6 +88,7 @@ def test_a_held_task_is_not_handed_off(with_held_task, moment):
 
 
 @pytest.mark.parametrize("moment", MOMENTS)
-def test_a_resume_sends_only_the_held_task(with_held_task, moment):
+def test_a_resume_sends_only_the_held_task_with_its_goal(with_held_task, moment):
     woken_around(with_held_task, moment, i.ResumeAsked)
     assert kinds_sent(with_held_task) == ["task"]
+    assert with_held_task.owed.arm_goal
