@@ -191,7 +191,7 @@ def _goal_given(state: State, task: i.TaskGiven) -> State:
     return in_inbox(state, goal_armed=True) if task.goal else state
 
 
-@FOLDS.on(i.PersonStopped, i.TurnEnded, d.StartAbandoned, d.Reopened)
+@FOLDS.on(i.PersonStopped, i.TurnEnded, d.StartAbandoned)
 def _goal_left_off(state: State, _: Event) -> State:
     """After their stop only the person arms a goal. One that has yet to begin stays with its task or brief."""
     has_begun = not state.held and all(message.kind == "resume" for message in state.inbox.ours)

@@ -134,3 +134,11 @@ def test_a_wake_up_that_breaks_during_a_handoff_after_a_stop_does_not_arm_it_in_
     story.tell(i.Rejoined, turn=2, turn_open=False)
     send = story.hand_off().owed
     assert (send.wake, send.arm_goal) == (True, False)
+
+
+def test_a_step_that_the_host_blocked_is_no_stop_so_the_resume_arms_it():
+    story = with_goal().step(goal_armed=True)
+    story.end("blocked")
+    story.tell(i.ResumeAsked)
+    story.tell(i.EffectDone, effect=story.owed.id)
+    assert (story.owed.wake, story.owed.arm_goal) == (True, True)
