@@ -8,6 +8,7 @@ from playwright.sync_api import expect
 from eventstore.reader import Reader
 from machines.events import inputs as i
 from tests.browser.browsers import hold
+from tests.lab import until
 from tests.watchkeeper.web.nights import HOUR, begin, fill, now, serving
 from watchkeeper.home import Home
 
@@ -53,10 +54,15 @@ def served(tmp_path_factory):
 
 @pytest.fixture
 def site(served, page):
+    def visit(path):
+        page.goto(str(served.base_url.join(path.format(**served.sessions))))
+        # Nobody types before a page is painted.
+        page.wait_for_function("() => performance.getEntriesByName('first-contentful-paint').length")
+
     page.request.get(served.login)
     page.add_init_script(TIMERS)
     start = served.reader.last_id()
-    served.visit = lambda path: page.goto(str(served.base_url.join(path.format(**served.sessions))))
+    served.visit = visit
     served.asked = lambda: [type(each.event) for each in served.reader.records(after=start, kinds=BY_THE_PERSON)]
     served.posted = []
     page.on("request", lambda request: request.method == "POST" and served.posted.append(request.url))
@@ -187,11 +193,12 @@ def test_a_note_is_typed_through_updates_and_counts_once_if_its_answer_was_lost(
     for word, command in (("keep ", "pause"), ("tabs", "resume")):
         site.post(f"{api}/{command}")
         page.keyboard.type(word, delay=PACE_MS / 2)
+    expect(note).to_have_value("keep tabs")
     page.route("**/notes?*", lose_the_answer, times=1)
     page.keyboard.press("Enter")
     expect(note).to_have_value("")
     expect(page.locator("#steer .queued")).to_be_hidden()
-    assert len(site.posted) == 2
+    until(lambda: page.evaluate("true") and len(site.posted) == 2, "the second try")
     assert [each["text"] for each in site.get(f"{api}/notes").json()].count("keep tabs") == 1
 
 
