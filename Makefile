@@ -10,9 +10,9 @@ demo: .venv/run.stamp
 	$(BIN)/watchkeeper demo
 
 # In the order of their paths, so that the modules of a package come together and share its DSH and browsers.
-# A third of the time goes in waiting for a host, so three workers fill two cores.
+# Much of the time goes in waiting for a host, so it takes four workers to fill two cores.
 test: .venv/dev.stamp
-	$(BIN)/pytest -n 3 --no-loadscope-reorder $(ARGS)
+	$(BIN)/pytest -n 4 --no-loadscope-reorder $(ARGS)
 
 quick: .venv/dev.stamp
 	$(BIN)/pytest -n auto -m 'not dsh and not opencode and not codex and not browser' $(ARGS)

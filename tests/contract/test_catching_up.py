@@ -143,14 +143,15 @@ async def test_a_turn_cut_by_the_hosts_death_is_found_once_and_without_waking_an
 
 
 @pytest.mark.parametrize("gently", [False, True])
-@pytest.mark.parametrize("on", ["question", "approval"])
-async def test_a_wait_that_the_hosts_death_cut_was_not_answered_and_lasted_until_then(world, on, gently):
-    session = await waiting(world, on)
-    await world.seen.next(session, WaitStarted)
-    await set_inbox(world, session)  # all before it is on disk
-    world.seen.pending, before = [session], now_ms()
+async def test_a_wait_that_the_hosts_death_cut_was_not_answered_and_lasted_until_then(world, gently):
+    sessions = [await waiting(world, on) for on in ("question", "approval")]
+    for session in sessions:
+        await world.seen.next(session, WaitStarted)
+        await set_inbox(world, session)  # all before it is on disk
+    world.seen.pending, before = sessions, now_ms()
     await world.crash(gently=gently)
-    [failed] = world.seen.of(session, TurnFailed)
-    assert failed.failure.code == "INTERRUPTED"
-    assert failed.at >= before
-    assert not world.seen.of(session, WaitEnded)
+    for session in sessions:
+        [failed] = world.seen.of(session, TurnFailed)
+        assert failed.failure.code == "INTERRUPTED"
+        assert failed.at >= before
+        assert not world.seen.of(session, WaitEnded)
