@@ -141,7 +141,7 @@ def _overtaken(state: State, _: i.PersonSpoke) -> State:
 
 @FOLDS.on(i.MessageRead, i.MessageRemoved)
 def _gone(state: State, event: i.MessageRead | i.MessageRemoved) -> State:
-    is_brief = any(each.id == event.message and each.kind == "brief" for each in state.inbox.ours)
+    is_brief = state.inbox.brief is not None and state.inbox.brief.id == event.message
     if is_brief and event.late and isinstance(state.turn, InTurn) and state.turn.by == "us":
         # Our wake comes last, so only the answer was lost. Another takeover would move newer messages, with no turn.
         state = _taken_over(state)

@@ -55,6 +55,11 @@ class Inbox(Value):
     # "claimed": set, but a step holds one of ours and may put it back. "doubted": the host may have lost or kept one.
     status: Literal["set", "owed", "claimed", "doubted"] = "set"
 
+    @property
+    def brief(self) -> Message | None:
+        """The session's own, until it is read."""
+        return next((message for message in self.ours if message.kind == "brief"), None)
+
 
 class HeldTask(Value):
     task: Message

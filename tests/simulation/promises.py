@@ -119,8 +119,10 @@ def one_successor_per_handoff(morning):
         if briefs[name] > heirs[name] or heirs[name] > 1:
             yield f"{name} succeeded {heirs[name]} times and read {briefs[name]} briefs"
     yield from (f"the successor {name} does not exist" for name in heirs if name not in morning.sessions)
+    asked_by = {record.session: record.event.by for record in morning.logged(d.HandoffRequested)}
     for record in morning.logged(i.Inherited):
-        passed_on = morning.states[record.session].successor  # with the whole chain's ledger
+        # A rule may hand off one that failed before its first step. The next brief then has the unread summary.
+        passed_on = morning.states[record.session].successor and asked_by.get(record.session) != "person"
         if record.event.message and not _is_accounted_for(morning, record.event.message) and not passed_on:
             yield f"the successor {record.session} never got its brief"
 

@@ -22,7 +22,7 @@ from machines.failures.classes import Failure
 from machines.state import State
 from machines.vocabulary import Capacity
 from watchkeeper.briefs.assembly.budget import Budget, budget_for
-from watchkeeper.briefs.assembly.summary import REPLY_TOKENS, flaw_in, instruction
+from watchkeeper.briefs.assembly.summary import REPLY_TOKENS, flaw_in, instruction, summary_in
 from watchkeeper.briefs.draft import Draft, preview_order, workspace_of
 from watchkeeper.briefs.edits import written_into
 from watchkeeper.briefs.history import History, PersonSaid, Takeover
@@ -148,7 +148,8 @@ class Writer:
     async def _summary(self, state: State, order: WriteBrief, history: History, budget: Budget) -> str:
         # Until the model has answered once there is no request to extend, and nothing to sum up.
         if not order.ask_model or all(isinstance(entry, PersonSaid) for entry in history.entries):
-            return ""
+            unread = None if history.brief else state.inbox.brief  # no history has its summary
+            return summary_in(unread.text) if unread else ""
         asked = instruction(budget.summary_chars, order.direction, history.unread + order.unread)
         silence_s = state.policy.recovery.stall_after_s
         reply = (await self._host.ask_model(history.session, asked, REPLY_TOKENS, order.model, silence_s)).strip()

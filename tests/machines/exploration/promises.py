@@ -76,6 +76,8 @@ def after_step(w, step):
     if d.StartAbandoned in made and step.state.chain.work.told:  # nothing waited, and the person hears what is undone
         _note(w, unfinished=False)
     _check_rounds(w, step, made)
+    if d.HandoffRequested in made and isinstance(cause, i.HandoffAsked):
+        check(not _unread(w, "brief"), IN_ORDER, "a handoff before its own brief")
     if step.inheritance:
         check(before.phase != "handed-off", ONE_SUCCESSOR, "handed off twice")
         if step.inheritance.message and step.inheritance.wake and not w.record.handoff_asked:

@@ -95,6 +95,18 @@ def test_a_successor_takes_over_before_it_is_handed_off_itself():
     assert (successor.state.phase, successor.owed.takes_over, successor.owed.wake) == ("briefing", "s", False)
 
 
+@pytest.mark.parametrize("crashed", [False, True])
+def test_a_handoff_by_hand_is_declined_until_the_successor_has_read_its_brief(crashed):
+    successor = running().fill_up().hand_off()
+    brief = successor.send().messages[0]
+    successor.begin()
+    if crashed:
+        successor.fail(code="INTERRUPTED")
+    assert only(d.Declined, successor.tell(i.HandoffAsked)).reason.code == "awaits-own-brief"
+    successor.tell(i.MessageRead, message=brief.id)
+    assert only(d.HandoffRequested, successor.tell(i.HandoffAsked)).by == "person"
+
+
 def test_notes_that_a_held_step_puts_back_reach_the_successor_in_order():
     story = running()
     for note in "ab":

@@ -10,8 +10,8 @@ from machines.chain import Chain
 from machines.effects import WriteBrief
 from machines.events.inputs import BriefFailed
 from machines.failures.classes import Failure
-from machines.state import Meter, State
-from machines.vocabulary import Capacity
+from machines.state import Inbox, Meter, State
+from machines.vocabulary import Capacity, Message
 from watchkeeper.briefs.history import History, ModelSaid, PersonSaid, ToolRan
 from watchkeeper.briefs.source import ModelCallFailed
 from watchkeeper.briefs.writer import Writer
@@ -94,6 +94,13 @@ async def test_a_session_that_never_made_a_request_gets_the_ledger_alone(host, w
     host.entries["s2"] = ()
     assert (await write()).author == "ledger"
     assert host.asked == []
+
+
+async def test_one_that_never_read_its_own_brief_passes_that_summary_on(host, write, tmp_path):
+    unread = Message(id="b", kind="brief", text=(await write()).text)
+    host.entries["s2"] = ()
+    written = await Writer(host, SecretStore(tmp_path)).write(replace(STATE, inbox=Inbox(ours=(unread,))), ORDER)
+    assert "| Done: the lexer." in written.text and len(host.asked) == 1
 
 
 async def test_a_lost_session_blocks_nothing_and_its_transcript_is_kept(host, write):
