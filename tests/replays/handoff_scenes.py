@@ -196,6 +196,8 @@ def handoff_asked_during_a_turn_is_called_off_twice_and_then_follows_a_failure(s
     stage.say("Go on.")
     for count, release in ((2, fail), (3, finish)):
         stage.asked(count)
+        if release is finish:
+            stage.logs(i.MessageRead)  # the successor's own brief
         stage.post("handoff")
         release.set()
         stage.follow()

@@ -77,7 +77,7 @@ REASONS = {
     # Why a command was declined
     "already-handed-off": N_("it has already been handed off, to {0}"),
     "handoff-under-way": N_("a handoff is already under way"),
-    "awaits-own-brief": N_("it has not had its own brief yet"),
+    "awaits-own-brief": N_("it has not read its own brief yet; if it is not at work, resume it first"),
     "task-held": N_("its task is still held, so there is no work to hand off"),
     "no-handoff": N_("no handoff is under way"),
     "note-is-gone": N_("that note is no longer waiting to be read"),
