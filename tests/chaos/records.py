@@ -38,14 +38,19 @@ def in_dsh(lab):
 
 
 def _dsh_turns(events):
-    turns = []
+    turns, cut = [], False
     for event in events:
         data = event.data
         if event.type == "turn/start":
             turns.append(Turn())
         elif event.type == "turn/end":
             by_person = data["reason"] == {"kind": "aborted", "reason": {"kind": "user"}}
-            turns[-1].end, turns[-1].ended_at = "stop" if by_person else data["reason"]["kind"], event.time
+            end = data["reason"]["kind"]
+            went_on = end == "max-tokens" and not cut  # DSH keeps that reason even when a later step has finished
+            turns[-1].end, turns[-1].ended_at = "stop" if by_person else "completed" if went_on else end, event.time
+        elif event.type == "assistant/message":
+            chunks = (each.get("chunk") or {} for each in data.get("stream", ()))
+            cut = any(chunk.get("reason") == {"kind": "max-tokens"} for chunk in chunks)
         elif event.type == "user/message" and data["id"].startswith(OUR_PREFIX) and not event.rewrites:
             text = "".join(part.get("text", "") for part in data["content"])
             turns[-1].messages.append(_message(data["id"], text, data["source"]["kind"] == "user"))
