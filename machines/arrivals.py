@@ -42,10 +42,21 @@ def _arrived(state: State, arrived: i.Arrived) -> State:
     return state if known else in_chain(state, arrivals=(*arrivals, arrived.arrival))
 
 
+def _is_stop(event: i.Input) -> bool:
+    return isinstance(event, i.PersonStopped) or (isinstance(event, i.TurnEnded) and event.outcome == "cancelled")
+
+
+@FOLDS.on(i.ClockJumped)
+def _clock_jumped(state: State, jump: i.ClockJumped) -> State:
+    reached = max(state.inbox.set_back_from, jump.at - jump.by_ms)
+    return in_inbox(state, set_back_from=reached) if jump.by_ms < 0 else state
+
+
 @FOLDS.on(i.PersonStopped, i.TurnEnded)
 def _stop_dated(state: State, event: i.PersonStopped | i.TurnEnded) -> State:
-    stopped = isinstance(event, i.PersonStopped) or event.outcome == "cancelled"
-    return in_inbox(state, stopped_at=event.at) if stopped and state.halted else state
+    """No earlier than anything that was written before it, however late that arrives."""
+    stopped_at = max(event.at, state.inbox.set_back_from)
+    return in_inbox(state, stopped_at=stopped_at) if _is_stop(event) and state.halted else state
 
 
 @FOLDS.on(i.PersonStopped, i.TurnEnded, i.Arrived)
@@ -53,10 +64,9 @@ def _outranked_by_stop(state: State, event: i.Input) -> State:
     """What the person wrote before they stopped this session can arrive here, or leave here, after that stop."""
     if not state.halted:
         return state
-    is_the_stop = not isinstance(event, i.Arrived) and event.at == state.inbox.stopped_at
 
     def outranked(arrival: Arrival) -> Arrival:
-        came_first = arrival.at is not None and (is_the_stop or stopped_since(state, arrival.at, event.at))
+        came_first = arrival.at is not None and (_is_stop(event) or stopped_since(state, arrival.at, event.at))
         return replace(arrival, quiet=True) if came_first else arrival
 
     if isinstance(state.current, HandedOff):

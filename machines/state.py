@@ -51,6 +51,7 @@ class Inbox(Value):
     given_up: str | None = None  # the id of a resume that may still wait in the host
     resumed_at: int | None = None
     stopped_at: int | None = None  # by the person
+    set_back_from: int = 0  # the latest time that the clock is known to have been set back from
     declared: InboxDeclared = InboxDeclared(effect="")
     # "claimed": set, but a step holds one of ours and may put it back. "doubted": the host may have lost or kept one.
     status: Literal["set", "owed", "claimed", "doubted"] = "set"

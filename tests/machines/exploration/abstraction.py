@@ -35,7 +35,7 @@ def _without_figures(w):
     meter = replace(state.meter, spent_tokens=state.meter.spent_tokens >= BUDGET, worked_ms=0)
     meter = replace(meter, tools_began_ms=meter.tools_began_ms and 0)
     current = replace(state.current, why=replace(state.stop, used=None)) if state.stop else state.current
-    inbox = replace(state.inbox, resumed_at=None, stopped_at=None)
+    inbox = replace(state.inbox, resumed_at=None, stopped_at=None, set_back_from=0)
     live = (state.inbox.declared.effect, w.request and w.request.id, w.answer and w.answer.effect)
     arrivals = tuple(
         replace(each, effects=tuple(filter(live.__contains__, each.effects))) for each in state.chain.arrivals

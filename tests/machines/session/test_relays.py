@@ -158,6 +158,19 @@ def test_the_later_of_the_two_counts_when_the_clock_is_set_back(stopped_at, wrot
     assert heir.owed.wake == wakes
 
 
+@pytest.mark.parametrize("arrives_after", [1, 80, 100, 10 * HOUR])
+@pytest.mark.parametrize("written_first", [True, False])
+def test_a_set_back_that_we_saw_still_counts_once_the_clock_has_caught_up(written_first, arrives_after):
+    heir = running().after(200)
+    before = heir.now - 20_000
+    heir.after(-90).tell(i.ClockJumped, by_ms=-90_000)
+    heir.after(1).end("cancelled")
+    heir.after(arrives_after)
+    arrival = Arrival(id="late", source="old", by_person=True, at=before if written_first else heir.now)
+    heir.tell(i.Arrived, arrival=arrival)
+    assert heir.owed.wake != written_first
+
+
 def test_a_relayed_message_wakes_once_although_the_inbox_was_declared_again_before_the_answer():
     story = running()
     story.end()
