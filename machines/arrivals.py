@@ -26,10 +26,15 @@ def last_written(state: State, source: str) -> int | None:
 
 
 def stopped_since(state: State, at: int, now: int) -> bool:
-    """A time that lies ahead is from before the clock was set back."""
-    stopped_at = state.inbox.stopped_at
+    """After a set-back the stop also came later than all that the clock had shown before."""
+    stopped_at, set_back_from = state.inbox.stopped_at, state.inbox.set_back_from
     if not state.halted or stopped_at is None:
         return False
+    return _is_earlier(at, stopped_at, now) or (stopped_at < set_back_from and _is_earlier(at, set_back_from, now))
+
+
+def _is_earlier(at: int, stopped_at: int, now: int) -> bool:
+    """A time that lies ahead is from before the clock was set back."""
     if at <= now < stopped_at:  # a message that is further behind than the stop is ahead is taken to be from then too
         return stopped_at - now <= now - at
     return at <= stopped_at or stopped_at <= now < at
@@ -54,9 +59,7 @@ def _clock_jumped(state: State, jump: i.ClockJumped) -> State:
 
 @FOLDS.on(i.PersonStopped, i.TurnEnded)
 def _stop_dated(state: State, event: i.PersonStopped | i.TurnEnded) -> State:
-    """No earlier than anything that was written before it, however late that arrives."""
-    stopped_at = max(event.at, state.inbox.set_back_from)
-    return in_inbox(state, stopped_at=stopped_at) if _is_stop(event) and state.halted else state
+    return in_inbox(state, stopped_at=event.at) if _is_stop(event) and state.halted else state
 
 
 @FOLDS.on(i.PersonStopped, i.TurnEnded, i.Arrived)

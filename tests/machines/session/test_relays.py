@@ -171,6 +171,15 @@ def test_a_set_back_that_we_saw_still_counts_once_the_clock_has_caught_up(writte
     assert heir.owed.wake != written_first
 
 
+def test_a_message_and_then_a_stop_keep_their_order_after_a_set_back():
+    heir = running().after(-HOUR)
+    heir.tell(i.ClockJumped, by_ms=-HOUR * 1000)
+    arrival = Arrival(id="late", source="old", by_person=True, at=heir.now)
+    heir.after(1).end("cancelled")
+    heir.after(1).tell(i.Arrived, arrival=arrival)
+    assert not heir.owed.wake
+
+
 def test_a_relayed_message_wakes_once_although_the_inbox_was_declared_again_before_the_answer():
     story = running()
     story.end()
