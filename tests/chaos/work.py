@@ -106,6 +106,8 @@ class Work:
 
 
 def _has_stepped(body):
-    if "input" in body:  # Codex keeps the half of a broken reply, which was no step
+    """A host may keep the half of a broken reply, which was no step."""
+    if "input" in body:
         return any(item.get("type") == "function_call" for item in body["input"])
-    return any(message["role"] == "assistant" for message in body["messages"])
+    blocks = (block for each in body["messages"] if isinstance(each.get("content"), list) for block in each["content"])
+    return any(each.get("tool_calls") for each in body["messages"]) or any(b["type"] == "tool_use" for b in blocks)
