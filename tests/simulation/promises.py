@@ -282,13 +282,14 @@ def stated_waits(morning):
 
 
 def _was_asked_for(morning, woken, since):
-    """By a command after that, or by whoever opened a turn that we then held before its first step."""
+    """By a command after that, or by a message or a job whose turn we held before its first step."""
     entries = [each for each in morning.entries if each.session == woken.session and since < each.tick < woken.tick]
     causes = [each.cause for each in entries if isinstance(each.cause, i.TurnStarted | i.PersonSpoke)]
     is_theirs = causes and (isinstance(causes[-1], i.PersonSpoke) or causes[-1].by_person)
     turn = _last_turn(morning.events(woken.session, woken.tick))
     was_held = any(each.decided(d.HoldRequested) for each in entries if each.tick > turn[0]["tick"])
-    if (is_theirs or was_held) and _did_nothing(turn):
+    was_ours = any(w.session == woken.session and since < w.tick < woken.tick for w in morning.rig.plugin.wakenings)
+    if (is_theirs or (was_held and not was_ours)) and _did_nothing(turn):
         return True
     return any(start.by_person for each in entries for start in each.decided(d.ResumeRequested | d.StartRequested))
 
