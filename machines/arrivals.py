@@ -47,7 +47,7 @@ def _arrived(state: State, arrived: i.Arrived) -> State:
     return state if known else in_chain(state, arrivals=(*arrivals, arrived.arrival))
 
 
-def _is_stop(event: i.Input) -> bool:
+def is_stop(event: i.Input) -> bool:
     return isinstance(event, i.PersonStopped) or (isinstance(event, i.TurnEnded) and event.outcome == "cancelled")
 
 
@@ -59,7 +59,7 @@ def _clock_jumped(state: State, jump: i.ClockJumped) -> State:
 
 @FOLDS.on(i.PersonStopped, i.TurnEnded)
 def _stop_dated(state: State, event: i.PersonStopped | i.TurnEnded) -> State:
-    return in_inbox(state, stopped_at=event.at) if _is_stop(event) and state.halted else state
+    return in_inbox(state, stopped_at=event.at) if is_stop(event) and state.halted else state
 
 
 @FOLDS.on(i.PersonStopped, i.TurnEnded, i.Arrived)
@@ -69,7 +69,7 @@ def _outranked_by_stop(state: State, event: i.Input) -> State:
         return state
 
     def outranked(arrival: Arrival) -> Arrival:
-        came_first = arrival.at is not None and (_is_stop(event) or stopped_since(state, arrival.at, event.at))
+        came_first = arrival.at is not None and (is_stop(event) or stopped_since(state, arrival.at, event.at))
         return replace(arrival, quiet=True) if came_first else arrival
 
     if isinstance(state.current, HandedOff):

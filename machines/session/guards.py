@@ -191,8 +191,7 @@ def background_died(step: Step) -> object:
 
 
 def cancelled(step: Step) -> bool:
-    cause = step.cause
-    return isinstance(cause, i.PersonStopped) or (isinstance(cause, i.TurnEnded) and cause.outcome == "cancelled")
+    return arrivals.is_stop(step.cause)
 
 
 def held(step: Step) -> object:
