@@ -1,4 +1,4 @@
-"""The effects that belong to no state. Each is owed until its outcome comes."""
+"""The effects that belong to no state. Each is owed until its outcome comes, and none to an imported session."""
 
 from msgspec.structs import replace
 
@@ -19,7 +19,7 @@ def alert(state: State, effect: str | None) -> Alert | None:
 
 
 def selection(state: State) -> SelectModel | None:
-    """The latest."""
+    """The next is asked for only after its outcome, which says what that one starts from."""
     return next((each for each in reversed(state.pending) if isinstance(each, SelectModel)), None)
 
 
@@ -32,7 +32,7 @@ def without_news(state: State, over: News | None) -> State:
 
 
 def _owing(state: State, *effects: Pending) -> State:
-    return replace(state, pending=state.pending + effects)
+    return state if state.imported else replace(state, pending=state.pending + effects)
 
 
 @FOLDS.on(i.Outcome)

@@ -86,7 +86,7 @@ all_paused = _where(lambda state: state.in_force.all_paused)
 unanswered = _where(lambda state: state.incident and state.incident.unanswered)
 unwatched = _where(lambda state: state.incident and not state.incident.watched)
 retry_planned = _where(lambda state: state.retry)
-switch_planned = _where(lambda state: state.retry and state.retry.switch_to)
+switch_planned = _where(lambda state: state.retry and state.retry.switch_to and not pending.selection(state))
 resuming = _where(lambda state: any(message.kind == "resume" for message in state.inbox.ours))
 no_other_way_to_make_room = _where(after_compaction_failed)
 

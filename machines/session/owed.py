@@ -1,6 +1,6 @@
 """What a session still has to do, from its state alone. A restart therefore takes the same path as any other step."""
 
-from machines import inbox, outcome, requests
+from machines import inbox, outcome, pending, requests
 from machines.brake import silence_time
 from machines.chain import numbered
 from machines.effects import Alert, AnyEffect, CancelTurn, Compact, CreateSuccessor, Probe, RunCheck, WriteBrief
@@ -98,7 +98,8 @@ def _will_return(state: State) -> bool:
 
 
 def retry_time(state: State) -> int | None:
-    return state.retry.due if state.retry and not state.paused else None
+    """Which model the session is on, and so which wait binds it, is not known while one is being selected."""
+    return state.retry.due if state.retry and not state.paused and not pending.selection(state) else None
 
 
 def background_time(state: State) -> int | None:
@@ -116,7 +117,7 @@ def return_time(state: State) -> int | None:
     # A successor is given the model that is selected now, and a planned switch starts from it.
     if fallback is None or state.paused or state.phase == "briefing" or (state.retry and state.retry.switch_to):
         return None
-    return fallback.return_at if _will_return(state) else None
+    return fallback.return_at if _will_return(state) and not pending.selection(state) else None
 
 
 def remind_time(state: State) -> int | None:

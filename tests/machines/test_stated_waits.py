@@ -34,10 +34,10 @@ def test_a_wait_binds_a_fallback_whose_selection_and_return_both_cross_the_step(
     story.fail(503)
     story.wake()
     story.now = story.state.chain.fallback.return_at
-    story.tell(i.Woke)
     story.prompt()
     for _ in range(done):
         story.tell(i.ModelSelected, effect=story.owed.id, model=story.owed.model)
+        story.tell(i.Woke)
     story.fail(429, retry_after_s=90)
     assert story.state.chain.waits[BACKUP].left_ms(story.now) == 90_000
 

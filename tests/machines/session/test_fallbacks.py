@@ -4,7 +4,7 @@ from machines.events import decisions as d
 from machines.events import inputs as i
 from machines.failures.classes import Failure
 from machines.policy.settings import Rule
-from machines.session.owed import is_settled
+from machines.session.owed import is_settled, wake_time
 from machines.vocabulary import Abilities
 from tests.machines.story import BACKUP, MAIN, TINY, Story, only, policy, running
 
@@ -134,3 +134,55 @@ def test_the_way_back_waits_for_what_the_original_model_stated_before_the_switch
     story.wake()
     story.prompt().fail(429, retry_after_s=60)
     assert story.state.chain.fallback.return_at == story.now + 60_000
+
+
+def failed_again_before_the_switch_was_answered():
+    story = running(policy(fallback_models=("main/other", BACKUP), switch_after=1))
+    story.fail(503)
+    story.wake()
+    story.prompt().ask()
+    assert only(d.RetryPlanned, story.fail(429, retry_after_s=60)).switch_to == BACKUP
+    return story
+
+
+@pytest.mark.parametrize("was_made", [True, False])
+def test_a_switch_starts_from_the_outcome_of_the_one_before(was_made):
+    story = failed_again_before_the_switch_was_answered()
+    assert story.after(10).tell(i.Woke) == []
+    if was_made:
+        story.model = "main/other"
+        story.tell(i.ModelSelected, effect=story.owed.id, model=story.model)
+    else:
+        story.tell(i.EffectFailed, effect=story.owed.id, reason="No such model")
+    story.resumed()
+    assert (story.model, story.state.chain.fallback.original) == (BACKUP, MAIN)
+
+
+def test_a_resume_by_hand_goes_to_the_fallback_being_selected_and_keeps_the_way_back():
+    story = failed_again_before_the_switch_was_answered()
+    story.tell(i.ResumeAsked)
+    story.resumed()
+    assert (story.model, story.state.chain.fallback.original) == ("main/other", MAIN)
+
+
+def test_a_switch_that_follows_an_unanswered_return_still_goes_back_to_the_own_model():
+    story = running(policy(fallback_models=(BACKUP, "main/other"), switch_after=1))
+    fail_times(story, 1)
+    story.now = story.state.chain.fallback.return_at
+    only(d.ModelReturnRequested, story.tell(i.Woke))
+    story.fail(503)
+    story.after(10).tell(i.Woke)
+    story.model = MAIN
+    story.tell(i.ModelSelected, effect=story.owed.id, model=MAIN)
+    story.resumed()
+    assert (story.model, story.state.chain.fallback.original) == ("main/other", MAIN)
+
+
+def test_a_return_starts_from_the_outcome_of_the_switch():
+    story = running(policy(fallback_models=(BACKUP,), switch_after=1, return_after_s=5))
+    story.fail(503)
+    story.wake()
+    assert story.after(10).tell(i.Woke) == []
+    story.send()
+    assert wake_time(story.state) <= story.now
+    assert only(d.ModelReturnRequested, story.wake()).source == BACKUP
