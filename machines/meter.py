@@ -62,6 +62,10 @@ def on_model(state: State, model: Model, declared: Capacity | None) -> State:
     return state if same else in_meter(state, model=model, capacity=capacity)
 
 
+def at_next_step(state: State) -> State:
+    return on_model(state, *state.meter.chosen) if state.meter.chosen else state
+
+
 @FOLDS.on(i.StepFinished)
 def _step_finished(state: State, step: i.StepFinished) -> State:
     meter, prompt, worked_ms = state.meter, step.prompt_tokens, _worked(state, step.at)

@@ -7,6 +7,7 @@ from machines.chain import Fallback
 from machines.events import decisions as d
 from machines.events import inputs as i
 from machines.folding import Folds, in_chain, in_meter
+from machines.meter import at_next_step
 from machines.state import State
 
 FOLDS = Folds()
@@ -30,17 +31,23 @@ def _switch_requested(state: State, switch: d.ModelSwitchRequested) -> State:
         tried=(*(earlier.tried if earlier else ()), switch.to),
         since=earlier.since if earlier else state.turn.at,
         return_at=switch.return_at,
-        capacity=earlier.capacity if earlier else state.meter.capacity,
+        capacity=earlier.capacity if earlier else at_next_step(state).meter.capacity,
         at_reset=switch.at_reset,
     )
     return in_chain(state, fallback=fallback)
 
 
+@FOLDS.on(i.EffectFailed)
+def _switch_refused(state: State, failed: i.EffectFailed) -> State:
+    fallback, asked = state.chain.fallback, pending.selection(state)
+    if not (fallback and asked and asked.id == failed.effect):
+        return state
+    return in_chain(state, fallback=replace(fallback, tried=fallback.tried[:-1]) if fallback.tried[1:] else None)
+
+
 @FOLDS.on(d.ModelSwitchUndone)
 def _switch_undone(state: State, undone: d.ModelSwitchUndone) -> State:
-    fallback = state.chain.fallback
-    earlier = replace(fallback, tried=fallback.tried[:-1]) if fallback and fallback.tried[1:] else None
-    return in_meter(in_chain(state, fallback=earlier), windows={**state.meter.windows, undone.to: None})
+    return in_meter(state, windows={**state.meter.windows, undone.to: None})
 
 
 @FOLDS.on(d.ModelReturnRequested)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from machines.chain import NO_WAIT
 from machines.events.decisions import SwitchReason
-from machines.events.inputs import Windows
+from machines.events.inputs import BriefFailed
 from machines.failures.classes import Failure, FailureClass
 from machines.policy.handoff_point import has_room_on
 from machines.policy.settings import Recovery, Rule
@@ -33,6 +33,10 @@ def is_long_wait(recovery: Recovery, failure: Failure) -> bool:
     return (failure.wait_s or 0) > recovery.switch_wait_s
 
 
+def _left_ms(state: State, model: Model, now: int) -> int:
+    return state.chain.waits.get(model, NO_WAIT).left_ms(now)
+
+
 def next_fallback(state: State, incident: Incident) -> Switch:
     """The first one that fits and is untried or past its stated reset, and those before it that do not."""
     fallback = state.chain.fallback
@@ -41,7 +45,7 @@ def next_fallback(state: State, incident: Incident) -> Switch:
     unfit: list[Model] = []
     for model in state.policy.recovery.fallback_models:
         rested = resting[model] <= incident.at if model in resting else model not in tried
-        if model != state.meter.model and rested and not state.chain.waits.get(model, NO_WAIT).left_ms(incident.at):
+        if model != state.meter.model and rested and not _left_ms(state, model, incident.at):
             if fits(state, model):
                 return Switch(model, unfit=tuple(unfit))
             unfit.append(model)
@@ -88,8 +92,9 @@ def _onwards(state: State, incident: Incident, reason: SwitchReason, within_s: f
     for model in fallback.tried:
         if model != state.meter.model and fits(state, model):
             ready_at[model] = state.streak.resting.get(model, incident.at + _OUTAGE_PACE_MS)
-    soonest = min(ready_at, key=ready_at.__getitem__)
-    wait_s = max(0, ready_at[soonest] - incident.at) / 1000
+    ready_in = {model: max(at - incident.at, _left_ms(state, model, incident.at)) for model, at in ready_at.items()}
+    soonest = min(ready_in, key=ready_in.__getitem__)
+    wait_s = ready_in[soonest] / 1000
     return switch._replace(to=soonest, wait_s=wait_s or None) if wait_s <= within_s else switch
 
 
@@ -102,12 +107,13 @@ def wait_before(state: State, incident: Incident, switch: Switch) -> float | Non
     return left_s if is_longer else switch.wait_s
 
 
-def stand_in(state: State, windows: Windows, asked: tuple[Model, ...]) -> Model | None:
+def stand_in(state: State, failed: BriefFailed, asked: tuple[Model, ...]) -> Model | None:
     """Another model to write a summary: the last one that took this history, or else a fallback that can hold it."""
 
     def holds_it(model: Model) -> bool:
-        capacity = windows.get(model)
+        capacity = failed.windows.get(model)
         return capacity is not None and (state.meter.used_tokens or 0) < _ONE_CALL_FILLS * (capacity.window or 0)
 
     others = (state.meter.answered_by, *filter(holds_it, state.policy.recovery.fallback_models))
-    return next((model for model in others if model not in (None, state.meter.model, *asked)), None)
+    unasked = (model for model in others if model and model not in (state.meter.model, *asked))
+    return next((model for model in unasked if not _left_ms(state, model, failed.at)), None)

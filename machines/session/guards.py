@@ -73,6 +73,7 @@ end_is_news = _where(outcome.end_is_news)
 
 # Timers
 retry_due = _due(owed.retry_time)
+wait_is_over = _due(lambda state: state.retry.due if state.retry and not state.paused else None)
 return_due = _due(owed.return_time)
 brief_due = _due(owed.brief_time)
 reminder_due = _due(owed.remind_time)

@@ -233,7 +233,7 @@ TABLE = [
     Row(["stopped"], [i.ResumeAsked], [g.work_was_cut], "idle", [recovery.resume]),
     Row(["stopped"], [i.ResumeAsked], [], "idle", [turns.start_for_person]),
     Row(["failed", "backing-off"], [i.ResumeAsked], [g.resting, g.all_paused], None, [decline("all-paused")]),
-    Row(NOT_RETIRED, [i.ResumeAsked], [g.was_paused, no(g.retry_due)], None, []),  # a provider's wait still stands
+    Row(NOT_RETIRED, [i.ResumeAsked], [g.was_paused, no(g.wait_is_over)], None, []),  # a provider's wait stands
     Row(["backing-off"], [i.ResumeAsked], [g.switch_planned], "switched-model", [recovery.switch_model]),
     Row(["backing-off"], [i.ResumeAsked], [g.retry_planned], None, [recovery.resume]),
     Row(AT_REST, [i.ResumeAsked], [g.resting, g.unfinished], None, [recovery.resume]),

@@ -67,3 +67,24 @@ def test_a_wait_stands_when_the_host_refuses_the_switch(others):
     plan = only(d.RetryPlanned, story.tell(i.EffectFailed, effect=story.owed.id, reason="No such model"))
     assert (story.owed, story.state.chain.fallback) == (None, None)
     assert plan.switch_to == "main/other" if others else (plan.switch_to, plan.due) == (None, failed_at + 400_000)
+
+
+def test_a_wait_past_our_patience_is_not_cut_short_by_going_back():
+    story = running(EAGER)
+    story.fail(503)
+    story.wake()
+    story.prompt().ask()
+    story.fail(429, retry_after_s=EAGER.recovery.patience_s + 3600)
+    assert story.state.stop.reason == "rule"
+
+
+@pytest.mark.parametrize(("later_s", "asked"), [(0, None), (7200, MAIN)])
+def test_a_model_stands_in_for_a_summary_only_after_its_wait(later_s, asked):
+    story = running(EAGER)
+    story.answer()
+    story.ask()
+    story.fail(429, retry_after_s=7200)
+    story.resumed(190_000)
+    story.end("blocked")
+    refuse_brief(story.after(later_s), 400)
+    assert (story.owed.model, story.owed.ask_model) == (asked, bool(asked))

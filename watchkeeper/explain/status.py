@@ -7,7 +7,7 @@ from typing import Literal
 from msgspec import Struct
 
 from eventstore.reader import Reader
-from machines.meter import on_model
+from machines.meter import at_next_step
 from machines.outcome import BLOCKING, RESUMABLE, shortfall
 from machines.policy.handoff_point import compacts_first, hands_off_at_point, is_due_for_handoff, limit_of
 from machines.policy.limits import reached_at_step
@@ -85,7 +85,7 @@ class Status(Struct, frozen=True, kw_only=True):
 
 
 def status_of(state: State, now: int, say: Say = ENGLISH) -> Status:
-    ahead = on_model(state, *state.meter.chosen) if state.meter.chosen else state
+    ahead = at_next_step(state)
     # A host may measure 0 until a session's first request is answered.
     limit, used, window = limit_of(ahead), state.meter.used_tokens or None, ahead.meter.capacity.window
     say = say.of(state.host)

@@ -74,7 +74,7 @@ def retry_summary(step: Step) -> None:
     judged, rule = judge(policy, failure, Circumstances(model=step.state.meter.model, attempts=briefing.attempts))
     # A balance or a key is for the person to mend, and would stop the successor too.
     needs_person = judged.failure_class in NEEDS_A_PERSON and failure.wait_s is None and not asked
-    other = None if needs_person else fallbacks.stand_in(step.state, failed.windows, asked)
+    other = None if needs_person else fallbacks.stand_in(step.state, failed, asked)
     has_tries = sum(briefing.attempts.values()) + 1 < policy.handoff.brief_attempts
     too_slow = failure.code == "STALLED" or (other and fallbacks.is_long_wait(policy.recovery, failure))
     worth_waiting = has_tries and not asked and not too_slow

@@ -6,7 +6,7 @@ from machines.failures.classes import Failure
 from machines.policy.settings import Rule
 from machines.session.owed import is_settled, wake_time
 from machines.vocabulary import Abilities
-from tests.machines.story import BACKUP, MAIN, TINY, Story, only, policy, running
+from tests.machines.story import BACKUP, HOUR, MAIN, TINY, Story, capacity_of, only, policy, running
 
 
 def fail_times(story, count, used=1000, **fields):
@@ -173,9 +173,11 @@ def test_a_switch_that_follows_an_unanswered_return_still_goes_back_to_the_own_m
     story.fail(503)
     story.after(10).tell(i.Woke)
     story.model = MAIN
+    story.tell(i.ModelChosen, model=MAIN, capacity=capacity_of(MAIN))
     story.tell(i.ModelSelected, effect=story.owed.id, model=MAIN)
     story.resumed()
-    assert (story.model, story.state.chain.fallback.original) == ("main/other", MAIN)
+    fallback = story.state.chain.fallback
+    assert (story.model, fallback.original, fallback.capacity) == ("main/other", MAIN, capacity_of(MAIN))
 
 
 def test_a_return_starts_from_the_outcome_of_the_switch():
@@ -186,3 +188,20 @@ def test_a_return_starts_from_the_outcome_of_the_switch():
     story.send()
     assert wake_time(story.state) <= story.now
     assert only(d.ModelReturnRequested, story.wake()).source == BACKUP
+
+
+def test_a_resume_that_ends_a_long_pause_is_not_lost_to_an_unanswered_switch():
+    story = failed_again_before_the_switch_was_answered()
+    story.tell(i.PauseAsked)
+    assert only(d.ResumeRequested, story.after(24 * HOUR).tell(i.ResumeAsked)).by_person
+
+
+def test_a_switch_that_is_refused_after_a_turn_got_in_keeps_the_way_back():
+    story = running(policy(fallback_models=("main/other", BACKUP), switch_after=1))
+    fail_times(story, 1)
+    story.fail(503)
+    story.wake()
+    story.prompt().tell(i.EffectFailed, effect=story.owed.id, reason="No such model")
+    story.step().end()
+    back = only(d.ModelReturnRequested, story.wake())
+    assert (back.source, back.to) == ("main/other", MAIN)
