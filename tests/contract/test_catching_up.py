@@ -1,6 +1,7 @@
 """What is reported afterwards, when the supervisor or the host was away."""
 
 import threading
+from collections import defaultdict
 
 import pytest
 
@@ -79,12 +80,11 @@ async def test_first_contact_in_mid_turn_names_the_model(world):
     await world.seen.ended(session)
 
 
-@pytest.mark.parametrize("set_back_ms", [0, 3_600_000])
-async def test_a_turn_that_began_and_died_while_we_were_away_is_found_without_loading_anything(world, set_back_ms):
+async def test_a_turn_that_began_and_died_while_we_were_away_is_found_without_loading_anything(world):
     old, known = await finished(world), await finished(world)
     await world.crash(gently=True)
     await world.leave()
-    world.seen.heard_until, told = now_ms() + set_back_ms, len(world.seen.log[old])
+    left_at, told = now_ms(), {session: list(log) for session, log in world.seen.log.items()}
     unknown, blank = await world.new_session(), await world.new_session()
     await world.say(unknown, "EARLIER!")
     await turns_end(world, unknown, 1)
@@ -93,22 +93,29 @@ async def test_a_turn_that_began_and_died_while_we_were_away_is_found_without_lo
         await world.say(session, "MORE!")
         await until(lambda session=session: len(world.model.requests(session=session)) == 2)
     await world.crash()
-    await world.join()
 
-    earlier = [] if set_back_ms else ["TurnStarted", "StepFinished", "TurnEnded", "PersonSpoke"]
-    assert world.seen.kinds(unknown) == ["SessionSeen", *earlier, "TurnStarted", "TurnFailed", "Rejoined"]
-    for session in (known, unknown):
-        started, failed, rejoined = world.seen.log[session][-3:]
-        assert (started.turn, started.by_person, started.late, failed.failure.code) == (2, True, True, "INTERRUPTED")
-        assert (rejoined.turn, rejoined.turn_open, rejoined.ending) == (2, False, "failed")
-        assert not await world.is_loaded(session)
-    assert len(world.seen.log[old]) == told
-    assert blank not in world.seen.log
+    for set_back_ms, earlier in ((3_600_000, []), (0, ["TurnStarted", "StepFinished", "TurnEnded", "PersonSpoke"])):
+        world.seen.heard_until = left_at + set_back_ms
+        world.seen.log = defaultdict(list, {session: list(log) for session, log in told.items()})
+        await world.join()
+        assert world.seen.kinds(unknown) == ["SessionSeen", *earlier, "TurnStarted", "TurnFailed", "Rejoined"]
+        for session in (known, unknown):
+            started, failed, now = world.seen.log[session][-3:]
+            assert (started.turn, started.by_person, started.late) == (2, True, True)
+            assert (failed.failure.code, now.turn, now.turn_open, now.ending) == ("INTERRUPTED", 2, False, "failed")
+            assert not await world.is_loaded(session)
+        assert world.seen.log[old] == told[old]
+        assert blank not in world.seen.log
+        await world.leave()
 
 
 @pytest.mark.parametrize("gently", [False, True])
-async def test_a_turn_cut_by_the_hosts_death_is_found_once_and_without_waking_anything(world, gently):
+async def test_a_tool_or_a_wait_cut_by_the_hosts_death_is_found_once_and_without_waking_anything(world, gently):
     settled = await finished(world)
+    asking = [await waiting(world, on) for on in ("question", "approval")]
+    for each in asking:
+        await world.seen.next(each, WaitStarted)
+        await set_inbox(world, each)  # all before it is on disk
     flag = flag_in(world)
     session = await start(world, bash(f"touch {flag}; while [ -e {flag} ]; do sleep 0.1; done"))
     await until(flag.exists)
@@ -117,12 +124,16 @@ async def test_a_turn_cut_by_the_hosts_death_is_found_once_and_without_waking_an
     await world.say(session, "STEER!", steer=True)
     await world.host.perform(session, Notice(id="saved", about="stop", text="All before this is on disk."))
     known = len(world.seen.log[settled])
-    world.seen.pending = [session, "no-such-session"]
+    world.seen.pending, before = [session, *asking, "no-such-session"], now_ms()
     await world.crash(gently=gently)
     flag.unlink()
     await world.leave()
     await world.join()
 
+    for each in asking:  # nobody answered, and the wait lasted until then
+        [failed] = world.seen.of(each, TurnFailed)
+        assert failed.failure.code == "INTERRUPTED" and failed.at >= before
+        assert not world.seen.of(each, WaitEnded)
     [failed] = world.seen.of(session, TurnFailed)
     assert (failed.turn, failed.failure.code, failed.open_tools) == (1, "INTERRUPTED", (world.shell,))
     assert not world.seen.of(session, MessageRemoved)
@@ -140,18 +151,3 @@ async def test_a_turn_cut_by_the_hosts_death_is_found_once_and_without_waking_an
     await world.say(settled, "again")
     await world.seen.ended(settled, 2)
     assert world.seen.kinds(settled, known)[:3] == ["Rejoined", "PersonSpoke", "TurnStarted"]
-
-
-@pytest.mark.parametrize("gently", [False, True])
-async def test_a_wait_that_the_hosts_death_cut_was_not_answered_and_lasted_until_then(world, gently):
-    sessions = [await waiting(world, on) for on in ("question", "approval")]
-    for session in sessions:
-        await world.seen.next(session, WaitStarted)
-        await set_inbox(world, session)  # all before it is on disk
-    world.seen.pending, before = sessions, now_ms()
-    await world.crash(gently=gently)
-    for session in sessions:
-        [failed] = world.seen.of(session, TurnFailed)
-        assert failed.failure.code == "INTERRUPTED"
-        assert failed.at >= before
-        assert not world.seen.of(session, WaitEnded)

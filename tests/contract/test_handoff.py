@@ -77,20 +77,21 @@ async def test_the_successor_gets_the_brief_and_then_all_that_waited_once(world)
 @pytest.mark.needs("gate")
 @pytest.mark.parametrize("gently", [False, True])
 async def test_the_hosts_death_at_each_step_loses_and_repeats_nothing(world, gently):
-    old = await held(world)
-    new, brief = await succeed(world, old), message("BRIEF!", "brief")
-    await world.crash(gently=gently)
-    assert await succeed(world, old) == new
-
+    """One successor has only been made, and the other's first step has claimed its brief."""
+    olds = [await held(world), await held(world)]
+    chains = [(old, await succeed(world, old), message("BRIEF!", "brief")) for old in olds]
+    (early, made, _), (old, new, brief) = chains
     world.seen.pending = [old, new]
     async with at_the_gate(world, new, await declared(world, new, brief, wake=True, takes_over=old)) as tasks:
         await crash_at_the_gate(world, new, tasks, gently=gently)
+    assert await succeed(world, early) == made
 
-    await set_inbox(world, new, brief, wake=True, takes_over=old)
-    await until(lambda: world.model.requests(session=new) and "QUEUED!" in heard(world, new))
-    assert heard(world, new, 0) == first_heard(world)
-    assert heard(world, new) == ["BRIEF!", "STEER!", "QUEUED!"]
-    assert await world.inbox(old) == await world.inbox(new) == []
+    for old, new, brief in chains:
+        await set_inbox(world, new, brief, wake=True, takes_over=old)
+        await until(lambda new=new: world.model.requests(session=new) and "QUEUED!" in heard(world, new))
+        assert heard(world, new, 0) == first_heard(world)
+        assert heard(world, new) == ["BRIEF!", "STEER!", "QUEUED!"]
+        assert await world.inbox(old) == await world.inbox(new) == []
 
 
 @pytest.mark.needs("gate", "goals")

@@ -8,6 +8,7 @@ from machines.events.inputs import (
     PersonSpoke,
     Rejoined,
     StepAsked,
+    TurnEnded,
 )
 from tests.contract.scenes import (
     busy,
@@ -22,6 +23,7 @@ from tests.contract.scenes import (
     succeed,
     turns_end,
 )
+from tests.world import until
 from watchkeeper.demo.model import bash
 
 pytestmark = [pytest.mark.anyio, pytest.mark.needs("gate")]
@@ -109,8 +111,10 @@ async def test_a_message_that_has_moved_starts_no_turn_in_the_reopened_session(w
     assert len(world.model.requests(session=old)) == 1
 
 
-async def test_after_a_restore_the_host_still_knows_the_successor(world):
+async def test_after_a_restore_the_host_still_knows_each_successor_and_reopening(world):
+    reopened, _ = await handed_off(world)
     restore = world.back_up()
+    await world.host.perform(reopened, Reopen(id=new_id()))
     (old, new), (other, _) = await handed_off(world), await handed_off(world)
     await world.leave()
     restore()
@@ -124,6 +128,10 @@ async def test_after_a_restore_the_host_still_knows_the_successor(world):
     await world.join()
     assert world.seen.log[old][-1].successor == new
     assert (world.seen.log[new][-1].turn, world.seen.log[new][-1].successor) == (1, None)
+    await world.say(reopened, "AGAIN!")
+    await until(lambda: any(ended.turn == 2 for ended in world.seen.of(reopened, TurnEnded)))
+    assert world.seen.of(reopened, TurnEnded)[-1].outcome == "completed"
+    assert world.seen.of(reopened, Rejoined)[-1].successor is None
 
 
 async def test_after_a_restore_a_chain_is_told_from_its_first_session_on(world):
@@ -138,16 +146,3 @@ async def test_after_a_restore_a_chain_is_told_from_its_first_session_on(world):
     await world.join()
     assert [session for session, told in world.seen.log.items() if told and session in chain] == chain
     assert [world.seen.log[session][-1].successor for session in chain] == [*chain[1:], None]
-
-
-async def test_after_a_restore_a_reopening_still_stands(world):
-    old, _ = await handed_off(world)
-    restore = world.back_up()
-    await world.host.perform(old, Reopen(id=new_id()))
-    await world.leave()
-    restore()
-    await world.crash()
-    await world.join()
-    await world.say(old, "AGAIN!")
-    assert (await world.seen.ended(old, 2)).outcome == "completed"
-    assert world.seen.of(old, Rejoined)[-1].successor is None

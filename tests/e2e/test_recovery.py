@@ -138,25 +138,36 @@ QUESTION = {"questions": [{"id": "q", "question": "Which one?", "options": [{"la
 ESCALATION = {"command": "true", "description": "x", "sandbox_permissions": "danger-full-access", "justification": "x"}
 
 
-@pytest.mark.parametrize(
-    ("call", "wanted", "sig"),
-    [
-        (ToolCall("ask_user_question", QUESTION), "answer", signal.SIGKILL),
-        (ToolCall("ask_user_question", QUESTION), "answer", signal.SIGTERM),
-        (ToolCall("bash", ESCALATION), "approval", signal.SIGTERM),
-    ],
-)
-def test_a_wait_on_the_person_is_reported_and_never_answered_even_after_a_crash(product, call, wanted, sig):
-    product.configure(f"{QUICK}[alerts]\nwaiting_after_s = 0.2\n")
-    product.model.script(Reply(tools=[call]))
+def waits_for(product, wanted, call):
     session = product.lab.open_session()
+    product.model.script(Reply(tools=[call]), session=session)
     product.lab.call("commands/execute", agentId=session, line="/permission read-only", submittedAttachments=[])
     product.lab.prompt(session, "work")
     until(lambda: f"waiting for your {wanted}" in notices(product, session), "the notice")
     assert product.state(session).phase == "waiting"
+    return session
+
+
+@pytest.mark.parametrize("sig", [signal.SIGKILL, signal.SIGTERM])
+def test_a_dsh_that_dies_is_restarted_and_a_cut_tool_is_resumed_but_never_a_wait_on_the_person(product, sig):
+    product.configure(f"{QUICK}[alerts]\nwaiting_after_s = 0.2\n")
+    waiting = [
+        waits_for(product, "answer", ToolCall("ask_user_question", QUESTION)),
+        waits_for(product, "approval", ToolCall("bash", ESCALATION)),
+    ]
+    started = product.lab.work / f"started-{sig}"
+    product.model.script(bash(f"touch {started.name}; sleep 30"), Reply("done"))
+    working = product.start("work")
+    until(started.exists, "the tool")
     product.lab.kill(sig)
-    assert product.reaches(session, "stopped").stop.reason == "unanswered"
-    assert len(product.model.requests(session=session)) == 1
+
+    product.rests(working)
+    assert classes(product, working) == ["interrupted"]
+    assert "last call to bash is unknown" in product.model.requests(session=working)[-1].user_text
+    assert ends(product, working)[-1] == "completed"
+    for session in waiting:
+        assert product.reaches(session, "stopped").stop.reason == "unanswered"
+        assert len(product.model.requests(session=session)) == 1
 
 
 def test_a_goal_that_the_failure_disarmed_goes_on(product):
@@ -192,19 +203,6 @@ def test_a_broken_config_leaves_the_last_good_policy_in_force(product):
     assert (rejected.kept, product.api("GET", "/api/health").json()["policy"]) == (good, good)
     until(lambda: "switch_after" in product.output, "`run` to say so")
     assert good in product.cli("rules").stderr
-
-
-@pytest.mark.parametrize("sig", [signal.SIGKILL, signal.SIGTERM])
-def test_a_dsh_that_dies_in_a_tool_is_restarted_and_the_turn_resumed(product, sig):
-    started = product.lab.work / f"started-{sig}"
-    product.model.script(bash(f"touch {started.name}; sleep 30"), Reply("done"))
-    session = product.start("work")
-    until(started.exists, "the tool")
-    product.lab.kill(sig)
-    product.rests(session)
-    assert classes(product, session) == ["interrupted"]
-    assert "last call to bash is unknown" in product.model.requests(session=session)[-1].user_text
-    assert ends(product, session)[-1] == "completed"
 
 
 @pytest.mark.parametrize(("sig", "phase"), [(signal.SIGTERM, "idle"), (signal.SIGINT, "stopped")])
