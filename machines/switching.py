@@ -40,7 +40,8 @@ def _switch_requested(state: State, switch: d.ModelSwitchRequested) -> State:
 @FOLDS.on(i.EffectFailed)
 def _switch_refused(state: State, failed: i.EffectFailed) -> State:
     fallback, asked = state.chain.fallback, pending.selection(state)
-    if not (fallback and asked and asked.id == failed.effect):
+    # A step on that model shows that the switch was made, whatever failed after it.
+    if not (fallback and asked and asked.id == failed.effect) or state.meter.model == asked.model:
         return state
     return in_chain(state, fallback=replace(fallback, tried=fallback.tried[:-1]) if fallback.tried[1:] else None)
 

@@ -95,6 +95,7 @@ class BriefPostponed(Decision, tag="brief.postponed", kw_only=True):
     at: int = 0
     rule: str
     due: int
+    model: Model | None = None  # that is asked then, in place of the session's own
 
 
 class SuccessorRequested(Decision, tag="successor.requested", kw_only=True):

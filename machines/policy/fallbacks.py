@@ -1,5 +1,6 @@
 """When a session leaves its model, and for which other."""
 
+from math import ceil
 from typing import NamedTuple
 
 from machines.chain import NO_WAIT
@@ -107,8 +108,22 @@ def wait_before(state: State, incident: Incident, switch: Switch) -> float | Non
     return left_s if is_longer else switch.wait_s
 
 
-def stand_in(state: State, failed: BriefFailed, asked: tuple[Model, ...]) -> Model | None:
-    """Another model to write a summary: the last one that took this history, or else a fallback that can hold it."""
+def way_back(state: State, incident: Incident, now: int) -> tuple[int, bool]:
+    """When to return to the own model, and whether that is its stated reset, which an earlier failure may have told."""
+    if fallback := state.chain.fallback:
+        return fallback.return_at, fallback.at_reset
+    recovery, stated_ms = state.policy.recovery, ceil((incident.failure.wait_s or 0) * 1000)
+    wait_ms = max(stated_ms, _left_ms(state, state.meter.model or "", incident.at))
+    if wait_ms > recovery.switch_wait_s * 1000:
+        return incident.at + wait_ms, True
+    return now + max(ceil(recovery.return_after_s * 1000), wait_ms), False
+
+
+def stand_in(state: State, failed: BriefFailed, asked: tuple[Model, ...], within_s: float) -> Switch:
+    """Another model to write a summary: the last one that took this history, or else a fallback that can hold it.
+
+    If each has stated a wait, it is the one whose wait ends first, if that is in time.
+    """
 
     def holds_it(model: Model) -> bool:
         capacity = failed.windows.get(model)
@@ -116,4 +131,6 @@ def stand_in(state: State, failed: BriefFailed, asked: tuple[Model, ...]) -> Mod
 
     others = (state.meter.answered_by, *filter(holds_it, state.policy.recovery.fallback_models))
     unasked = (model for model in others if model and model not in (state.meter.model, *asked))
-    return next((model for model in unasked if not _left_ms(state, model, failed.at)), None)
+    left_s = {model: _left_ms(state, model, failed.at) / 1000 for model in unasked}
+    soonest = min(left_s, key=left_s.__getitem__, default=None)
+    return Switch(soonest, wait_s=left_s[soonest]) if soonest and left_s[soonest] <= within_s else Switch()

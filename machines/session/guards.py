@@ -73,7 +73,6 @@ end_is_news = _where(outcome.end_is_news)
 
 # Timers
 retry_due = _due(owed.retry_time)
-wait_is_over = _due(lambda state: state.retry.due if state.retry and not state.paused else None)
 return_due = _due(owed.return_time)
 brief_due = _due(owed.brief_time)
 reminder_due = _due(owed.remind_time)
@@ -216,6 +215,11 @@ def watch_refused(step: Step) -> bool:
 
 def overdue(step: Step) -> object:
     return limits.overdue(step.state, step.at)
+
+
+def wait_is_over(step: Step) -> object:
+    """A retry that waits for a selection's outcome is left to its timer, unless that would stop it as overdue."""
+    return retry_due(step) or (step.state.retry and not step.state.paused and overdue(step))
 
 
 def switch_refused(step: Step) -> object:

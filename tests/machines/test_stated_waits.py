@@ -88,3 +88,32 @@ def test_a_model_stands_in_for_a_summary_only_after_its_wait(later_s, asked):
     story.end("blocked")
     refuse_brief(story.after(later_s), 400)
     assert (story.owed.model, story.owed.ask_model) == (asked, bool(asked))
+
+
+@pytest.mark.parametrize(("refused_for_s", "asked"), [(6 * 3600, MAIN), (3600, None)])
+def test_a_summary_waits_for_whichever_model_is_free_first(refused_for_s, asked):
+    story = running(EAGER)
+    story.answer()
+    story.ask()
+    story.fail(429, retry_after_s=7200)
+    reset_at = story.now + 7_200_000
+    story.resumed(190_000)
+    story.end("blocked")
+    refuse_brief(story, 429, refused_for_s)
+    due = reset_at if asked else story.now + refused_for_s * 1000
+    assert story.owed is None
+    assert only(d.BriefRequested, story.wake()).model == asked
+    assert (story.now, story.owed.model, story.owed.ask_model) == (due, asked, True)
+
+
+@pytest.mark.parametrize(("status", "retry_after_s"), [(429, 400), (503, None)])
+def test_the_way_back_is_at_the_reset_that_an_earlier_failure_stated(status, retry_after_s):
+    story = running(policy(fallback_models=("main/other", BACKUP), switch_after=1))
+    story.fail(429, retry_after_s=7200)
+    reset_at = story.now + 7_200_000
+    story.wake()
+    story.prompt().ask()
+    story.fail(status, retry_after_s=retry_after_s)
+    story.tell(i.EffectFailed, effect=story.owed.id, reason="No such model")
+    switch = only(d.ModelSwitchRequested, story.wake())
+    assert (switch.to, switch.return_at, switch.at_reset) == (BACKUP, reset_at, True)

@@ -64,7 +64,9 @@ def start_over(step: Step) -> None:
 
 
 def ask_again(step: Step) -> None:
-    step.emit(d.BriefRequested(effect=step.new_id(), ask_model=True, unfinished=step.data(Briefing).unfinished))
+    briefing = step.data(Briefing)
+    model, unfinished = briefing.stand_in, briefing.unfinished
+    step.emit(d.BriefRequested(effect=step.new_id(), ask_model=True, unfinished=unfinished, model=model))
 
 
 def retry_summary(step: Step) -> None:
@@ -74,16 +76,19 @@ def retry_summary(step: Step) -> None:
     judged, rule = judge(policy, failure, Circumstances(model=step.state.meter.model, attempts=briefing.attempts))
     # A balance or a key is for the person to mend, and would stop the successor too.
     needs_person = judged.failure_class in NEEDS_A_PERSON and failure.wait_s is None and not asked
-    other = None if needs_person else fallbacks.stand_in(step.state, failed, asked)
     has_tries = sum(briefing.attempts.values()) + 1 < policy.handoff.brief_attempts
-    too_slow = failure.code == "STALLED" or (other and fallbacks.is_long_wait(policy.recovery, failure))
-    worth_waiting = has_tries and not asked and not too_slow
-    if rule and judged.rule and rule.action == "continue" and worth_waiting:
+    may_retry = rule and rule.action == "continue" and has_tries and not asked and failure.code != "STALLED"
+    long_wait_s = failure.wait_s if may_retry and fallbacks.is_long_wait(policy.recovery, failure) else None
+    other = fallbacks.Switch() if needs_person else fallbacks.stand_in(step.state, failed, asked, long_wait_s or 0)
+    if rule and judged.rule and may_retry and not (other.to and long_wait_s):
         delay = delay_for(policy.recovery, rule, judged.attempt, stated_s=failure.wait_s, fraction=step.fraction())
         step.emit(d.BriefPostponed(at=step.at, rule=judged.rule, due=step.at + ceil(delay.total_s * 1000)))
+    elif judged.rule and other.wait_s:
+        due = step.at + ceil(other.wait_s * 1000)
+        step.emit(d.BriefPostponed(at=step.at, rule=judged.rule, due=due, model=other.to))
     else:
-        unfinished = briefing.unfinished
-        step.emit(d.BriefRequested(effect=step.new_id(), ask_model=bool(other), unfinished=unfinished, model=other))
+        model, unfinished = other.to, briefing.unfinished
+        step.emit(d.BriefRequested(effect=step.new_id(), ask_model=bool(model), unfinished=unfinished, model=model))
 
 
 def request_successor(step: Step) -> None:

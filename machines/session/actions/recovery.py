@@ -86,13 +86,7 @@ def resume_after_wait(step: Step) -> None:
 def switch_model(step: Step) -> None:
     state, incident = step.state, step.data(Recovering).incident
     assert state.retry and state.retry.switch_to
-    recovery, wait_s = state.policy.recovery, incident.failure.wait_s or 0
-    if fallback := state.chain.fallback:
-        return_at, at_reset = fallback.return_at, fallback.at_reset
-    elif at_reset := fallbacks.is_long_wait(recovery, incident.failure):
-        return_at = incident.at + ceil(wait_s * 1000)
-    else:
-        return_at = step.at + ceil(max(recovery.return_after_s, wait_s) * 1000)
+    return_at, at_reset = fallbacks.way_back(state, incident, step.at)
     source, to = state.meter.model, state.retry.switch_to
     step.emit(
         d.ModelSwitchRequested(effect=step.new_id(), source=source, to=to, return_at=return_at, at_reset=at_reset)

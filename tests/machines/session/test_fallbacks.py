@@ -205,3 +205,22 @@ def test_a_switch_that_is_refused_after_a_turn_got_in_keeps_the_way_back():
     story.step().end()
     back = only(d.ModelReturnRequested, story.wake())
     assert (back.source, back.to) == ("main/other", MAIN)
+
+
+def test_the_end_of_a_short_pause_keeps_the_switch_that_waits_for_the_one_before():
+    story = failed_again_before_the_switch_was_answered()
+    story.tell(i.PauseAsked)
+    assert story.after(30).tell(i.ResumeAsked) == []
+    story.tell(i.ModelSelected, effect=story.owed.id, model="main/other")
+    assert only(d.ModelSwitchRequested, story.wake()).to == BACKUP
+
+
+def test_a_switch_that_was_made_and_reported_as_failed_keeps_the_way_back():
+    story = running(policy(fallback_models=(BACKUP,)))
+    story.fail(429, retry_after_s=7200)
+    story.wake()
+    story.model = BACKUP
+    story.prompt().ask()
+    story.tell(i.EffectFailed, effect=story.owed.id, reason="Could not save the session")
+    story.step().end()
+    assert only(d.ModelReturnRequested, story.wake()).to == MAIN
