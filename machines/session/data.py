@@ -11,7 +11,6 @@ from machines.folding import Folds, counted, in_chain, in_inbox, in_state
 from machines.session import states
 from machines.state import State
 from machines.turn import Resting
-from machines.vocabulary import Model
 
 FOLDS = Folds()
 
@@ -80,28 +79,22 @@ def _handoff_asked(state: State, event: d.Decision) -> State:
     return replace(state, asked_handoff=event if isinstance(event, d.HandoffRequested) else None)
 
 
-def _stand_ins(briefing: states.Briefing, model: Model | None) -> tuple[Model, ...]:
-    return briefing.stand_ins if model is None or model == briefing.stand_in else (*briefing.stand_ins, model)
-
-
 @FOLDS.on(d.BriefRequested)
 def _brief_requested(state: State, asked: d.BriefRequested) -> State:
     if state.asked_handoff:
         briefing = states.Briefing(request=state.asked_handoff, unfinished=asked.unfinished)
         state = replace(state, current=briefing, asked_handoff=None)
     assert isinstance(state.current, states.Briefing)
-    progress = {"effect": asked.effect, "due": None, "brief": None, "stand_ins": _stand_ins(state.current, asked.model)}
+    stand_ins = (*state.current.stand_ins, *filter(None, [asked.model]))
+    progress = {"effect": asked.effect, "due": None, "waits_for": None, "brief": None, "stand_ins": stand_ins}
     return in_state(state, states.Briefing, ask_model=asked.ask_model, unfinished=asked.unfinished, **progress)
 
 
 @FOLDS.on(d.BriefPostponed)
 def _brief_postponed(state: State, later: d.BriefPostponed) -> State:
     assert isinstance(state.current, states.Briefing)
-    tries = {
-        "attempts": counted(state.current.attempts, later.rule),
-        "stand_ins": _stand_ins(state.current, later.model),
-    }
-    return in_state(state, states.Briefing, effect=None, due=later.due, postponed_at=later.at, **tries)
+    next_try = {"due": later.due, "waits_for": later.model, "attempts": counted(state.current.attempts, later.rule)}
+    return in_state(state, states.Briefing, effect=None, postponed_at=later.at, **next_try)
 
 
 @FOLDS.on(i.BriefWritten)

@@ -83,6 +83,7 @@ class Briefing(Closed, tag="briefing", kw_only=True):
     stand_ins: tuple[Model, ...] = ()  # asked for the summary in place of the session's model
     attempts: dict[str, int] = {}  # noqa: RUF012  by rule
     due: int | None = None  # of the next try
+    waits_for: Model | None = None  # the stand-in that it goes to
     postponed_at: int = 0
     effect: str | None = None  # writing the brief, or once there is one, making the successor
     brief: BriefWritten | None = None

@@ -78,32 +78,39 @@ def test_a_wait_past_our_patience_is_not_cut_short_by_going_back():
     assert story.state.stop.reason == "rule"
 
 
-@pytest.mark.parametrize(("later_s", "asked"), [(0, None), (7200, MAIN)])
-def test_a_model_stands_in_for_a_summary_only_after_its_wait(later_s, asked):
+def briefing_on_the_fallback():
     story = running(EAGER)
     story.answer()
     story.ask()
     story.fail(429, retry_after_s=7200)
     story.resumed(190_000)
     story.end("blocked")
+    return story
+
+
+@pytest.mark.parametrize(("later_s", "asked"), [(0, None), (7200, MAIN)])
+def test_a_model_stands_in_for_a_summary_only_after_its_wait(later_s, asked):
+    story = briefing_on_the_fallback()
     refuse_brief(story.after(later_s), 400)
     assert (story.owed.model, story.owed.ask_model) == (asked, bool(asked))
 
 
-@pytest.mark.parametrize(("refused_for_s", "asked"), [(6 * 3600, MAIN), (3600, None)])
-def test_a_summary_waits_for_whichever_model_is_free_first(refused_for_s, asked):
-    story = running(EAGER)
-    story.answer()
-    story.ask()
-    story.fail(429, retry_after_s=7200)
-    reset_at = story.now + 7_200_000
-    story.resumed(190_000)
-    story.end("blocked")
+@pytest.mark.parametrize(("refused_for_s", "asked"), [(6 * 3600, MAIN), (7400, None), (3600, None)])
+def test_a_summary_waits_for_a_stand_in_that_is_free_much_sooner(refused_for_s, asked):
+    story = briefing_on_the_fallback()
     refuse_brief(story, 429, refused_for_s)
-    due = reset_at if asked else story.now + refused_for_s * 1000
+    main = story.state.chain.waits[MAIN]
+    due = main.at + 7_200_000 if asked else story.now + refused_for_s * 1000
     assert story.owed is None
     assert only(d.BriefRequested, story.wake()).model == asked
     assert (story.now, story.owed.model, story.owed.ask_model) == (due, asked, True)
+
+
+def test_a_stand_in_that_is_waited_for_is_not_asked_early_when_the_summary_starts_over():
+    story = briefing_on_the_fallback()
+    refuse_brief(story, 429, 6 * 3600)
+    story.after(600).prompt().fail(503)
+    assert (story.owed.model, story.owed.ask_model) == (None, True)
 
 
 @pytest.mark.parametrize(("status", "retry_after_s"), [(429, 400), (503, None)])

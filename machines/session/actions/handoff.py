@@ -65,7 +65,7 @@ def start_over(step: Step) -> None:
 
 def ask_again(step: Step) -> None:
     briefing = step.data(Briefing)
-    model, unfinished = briefing.stand_in, briefing.unfinished
+    model, unfinished = briefing.waits_for, briefing.unfinished
     step.emit(d.BriefRequested(effect=step.new_id(), ask_model=True, unfinished=unfinished, model=model))
 
 
@@ -78,9 +78,10 @@ def retry_summary(step: Step) -> None:
     needs_person = judged.failure_class in NEEDS_A_PERSON and failure.wait_s is None and not asked
     has_tries = sum(briefing.attempts.values()) + 1 < policy.handoff.brief_attempts
     may_retry = rule and rule.action == "continue" and has_tries and not asked and failure.code != "STALLED"
-    long_wait_s = failure.wait_s if may_retry and fallbacks.is_long_wait(policy.recovery, failure) else None
-    other = fallbacks.Switch() if needs_person else fallbacks.stand_in(step.state, failed, asked, long_wait_s or 0)
-    if rule and judged.rule and may_retry and not (other.to and long_wait_s):
+    # A stand-in gets one call, so it comes before a retry only if it saves a long wait.
+    within_s = max(0, (failure.wait_s or 0) - policy.recovery.switch_wait_s) if may_retry else 0
+    other = fallbacks.Switch() if needs_person else fallbacks.stand_in(step.state, failed, asked, within_s)
+    if rule and judged.rule and may_retry and not (other.to and within_s):
         delay = delay_for(policy.recovery, rule, judged.attempt, stated_s=failure.wait_s, fraction=step.fraction())
         step.emit(d.BriefPostponed(at=step.at, rule=judged.rule, due=step.at + ceil(delay.total_s * 1000)))
     elif judged.rule and other.wait_s:
