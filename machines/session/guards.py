@@ -202,6 +202,8 @@ def held(step: Step) -> object:
 
 def left_waiting(step: Step) -> object:
     """A turn has ended without reading what it was for, or another got in ahead of a task or a brief."""
+    if isinstance(step.cause, i.Rejoined):  # a takeover whose answer was lost is made again, and may move a message
+        return step.state.inbox.takes_over and step.state.turn.ending == "completed" and not paused(step)
     if not isinstance(step.cause, i.TurnEnded) or halted(step):
         return False
     woken = isinstance(step.before.turn, InTurn) and step.before.turn.by == "host"

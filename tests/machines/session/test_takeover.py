@@ -89,6 +89,21 @@ def test_a_successor_that_we_woke_with_its_brief_does_not_take_over_again(by_per
     assert heir.state.inbox.declared.takes_over == takes_over
 
 
+@pytest.mark.parametrize("late", [False, True])
+@pytest.mark.parametrize("message_waited", [False, True])
+def test_a_takeover_that_is_made_again_after_the_work_starts_a_turn_for_what_it_moves(late, message_waited):
+    heir = running().fill_up().hand_off()
+    heir.tell(i.ShutDown)
+    heir.begin(late=late)
+    heir.tell(i.MessageRead, message=heir.state.inbox.ours[0].id, late=late)
+    heir.answer(late=late)
+    heir.tell(i.TurnEnded, turn=1, outcome="completed", late=late)
+    heir.tell(i.Rejoined, turn=1, turn_open=False)
+    assert (heir.owed.takes_over, heir.owed.wake, heir.owed.messages) == ("s", True, ())
+    heir.set_inbox(woke=message_waited)
+    assert (heir.state.working, heir.owed, heir.state.turn.ending) == (message_waited, None, "completed")
+
+
 def test_a_successor_takes_over_before_it_is_handed_off_itself():
     successor = running().fill_up().hand_off().prompt()
     successor.fail(400, "No tool call found for function call output with call_id abc.")
