@@ -23,6 +23,7 @@ FAULTS = (
 )
 # Most chains work all night. The others end early, and nothing may follow.
 FATES = ("works", "finishes", "works", "is-stopped", "works", "runs-dry", "works", "works", "works", "works")
+_RESULTS = ("tool", "tool_result", "function_call_output")
 
 
 @dataclass
@@ -82,7 +83,7 @@ class Work:
             return replace(chain.dice.choice(FAULTS), delay_s=delay_s)
         # A session that is full from its first step is rightly stopped, which would leave the night with less work.
         full = luck > 0.8 and _has_stepped(request.body)
-        step = bash(f"sleep 0.1; echo {next(self._numbers)}", input_tokens=FULL if full else None)
+        step = bash(f"sleep 0.1; echo STEP-{next(self._numbers)}", input_tokens=FULL if full else None)
         return in_words_of(self._product.lab.host, replace(step, delay_s=delay_s))
 
     def _summary(self, chain):
@@ -106,8 +107,8 @@ class Work:
 
 
 def _has_stepped(body):
-    """A host may keep the half of a broken reply, which was no step."""
-    if "input" in body:
-        return any(item.get("type") == "function_call" for item in body["input"])
-    blocks = (block for each in body["messages"] if isinstance(each.get("content"), list) for block in each["content"])
-    return any(each.get("tool_calls") for each in body["messages"]) or any(b["type"] == "tool_use" for b in blocks)
+    """A step that a crash cut leaves its call in the history, and at worst its output, so one output is no proof."""
+    items = body.get("input") or body["messages"]
+    blocks = [block for each in items if isinstance(each.get("content"), list) for block in each["content"]]
+    results = (each for each in items + blocks if each.get("type", each.get("role")) in _RESULTS)
+    return sum("STEP-" in str(each) for each in results) > 1
