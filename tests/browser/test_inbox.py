@@ -46,3 +46,19 @@ def test_what_a_step_at_the_gate_had_claimed_is_stranded_by_quitting_ahead_of_wh
     log = (INSERTED, claim, waits, EMPTIED, QUIT, ("session/end-seed", {}))
     stranded = ask(page, "trace({ snapshotEvents: () => events }).stranded", *log)
     assert [each["message"]["id"] for each in stranded] == ["claimed", "waiting"]
+
+
+@pytest.mark.parametrize(
+    ("times", "cold", "unseen"),
+    [
+        ((10, 11, 12, 13, 14), False, 5),  # nothing was lost
+        ((10, 11, 20, 21, 22), False, 2),
+        ((10, 11, 20, 21, 22), True, 2),
+        ((10, 11, 1, 2, 3), False, 3),  # the clock was set back, and the session loaded again
+    ],
+)
+def test_what_took_the_place_of_a_logs_lost_end_is_unseen(page, times, cold, unseen):
+    kinds = ("turn/start", "turn/end", "session/end-seed", "command/run", "command/done")
+    events = [{"type": kind, "time": time} for kind, time in zip(kinds, times, strict=True)]
+    question = "async ([url, events, cold]) => (await import(url)).firstUnseen(events, { seq: 4, time: 14 }, cold)"
+    assert page.evaluate(question, [module("runtime.js"), events, cold]) == unseen

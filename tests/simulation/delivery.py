@@ -33,17 +33,21 @@ def is_stop(event):
     return mark_of(event) == ["stopped"] or event["data"].get("reason") == BY_PERSON
 
 
-def first_unseen(events, cursor):
+def first_unseen(session, cursor):
     if not cursor:
         return 0
+    events = session.events
     if 0 <= cursor["seq"] < len(events) and events[cursor["seq"]]["time"] == cursor["time"]:
         return cursor["seq"] + 1
+    if session.loaded:
+        loads = (event["seq"] for event in events if event["type"] == "session/end-seed")
+        events = events[: max(loads, default=-1) + 1]
     seen = (event["seq"] for event in events if event["seq"] < cursor["seq"] and event["time"] <= cursor["time"])
     return max(seen, default=-1) + 1
 
 
 def _since(session, cursor):
-    return session.events[first_unseen(session.events, cursor) :]
+    return session.events[first_unseen(session, cursor) :]
 
 
 def _ours(ids):
@@ -110,7 +114,7 @@ class Delivery:
             self.retired[old.id] = session
             self._move_goal(old, agent)
         inbox.rescue(agent)
-        before, unseen = inbox.trace(agent), first_unseen(agent.events, cursor)
+        before, unseen = inbox.trace(agent), first_unseen(agent, cursor)
         gone = {*before.claimed, *(each for each, seq in before.deleted.items() if seq >= unseen)}
         taken = (place for place, each in enumerate(agent.inbox[STEP]) if old and each["source"].get("movedFrom"))
         due = [message for message in composed if message["id"] not in gone]

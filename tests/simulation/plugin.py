@@ -173,7 +173,7 @@ class Plugin(Operations):
             return {"events": [], "unseen": 0, "subagent": bool(found)}
         found.flush()
         past = found.events[: self._first_pushed.get(session)]
-        unseen = first_unseen(past, cursor) if cursor else len(past)
+        unseen = min(first_unseen(found, cursor), len(past)) if cursor else len(past)
         old = (event for event in past[:unseen] if cursor or since is None or event["time"] <= since)
         start = max((event["seq"] for event in old if event["type"] == "turn/start"), default=-1)
         events = [

@@ -212,7 +212,7 @@ export class Feed {
     if (!found || isSubagent(found)) return { events: [], unseen: 0, subagent: Boolean(found) }
     if (!found.cold) await this.dsh.sessions.flush(this.dsh.sessions.get(id))
     const past = found.events.slice(0, this.#lanes.get(id)?.from)
-    const unseen = cursor ? firstUnseen(past, cursor) : past.length
+    const unseen = Math.min(cursor ? firstUnseen(found.events, cursor, found.cold) : Infinity, past.length)
     const isOld = ({ seq, time }) => (cursor ? seq < unseen : time <= (since ?? Infinity))
     const start = past.findLastIndex((event) => event.type === 'turn/start' && isOld(event))
     const events = []

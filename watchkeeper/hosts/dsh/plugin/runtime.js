@@ -83,11 +83,13 @@ export const isQuit = (cause) => ['disposed', 'parent'].includes(cause?.kind)
 export const died = ({ data: { reason } }) => reason.kind === 'interrupted' || isQuit(reason.reason)
 
 /** The first seq that the supervisor has not seen. A crash can lose a log's end, whose seqs are then used again. */
-export function firstUnseen(events, cursor) {
+export function firstUnseen(events, cursor, cold = false) {
   if (!cursor) return 0
   if (events[cursor.seq]?.time === cursor.time) return cursor.seq + 1
+  // What came since this DSH loaded the session is after that crash, whatever the clock said.
+  const older = cold ? events : events.slice(0, events.findLastIndex(({ type }) => type === 'session/end-seed') + 1)
   // From the end, since all that came before the clock was set back looks later.
-  return events.findLastIndex(({ time }, seq) => seq < cursor.seq && time <= cursor.time) + 1
+  return older.findLastIndex(({ time }, seq) => seq < cursor.seq && time <= cursor.time) + 1
 }
 
 /** A fork begins with a copy of its parent's events. */
