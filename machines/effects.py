@@ -23,7 +23,8 @@ class SetInbox(Effect, kw_only=True):
     messages: tuple[Message, ...] = ()
     # Start a turn, if anything at all waits for one. Its first step takes no message that is queued for a turn of its
     # own, unless nothing else waits. If a turn has started or the person has stopped the session since `cursor`, or
-    # has stopped `takes_over` since `source_cursor`, change nothing, report that, and raise `HostUnavailable`.
+    # has stopped `takes_over` since `source_cursor`, change nothing, report that, and raise `HostUnavailable`. The
+    # latter counts only if anything waits.
     wake: bool = False
     cursor: str | None = None
     # Earlier sessions of the chain. What waits there moves here once and in order, behind ours. Ours there are dropped.

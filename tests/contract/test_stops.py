@@ -94,6 +94,19 @@ async def test_a_stop_of_the_predecessor_stops_the_successor_once(world, how):
     await world.seen.ended(new)
 
 
+@pytest.mark.parametrize("how", ["stop", "archive"])
+async def test_a_stop_of_the_predecessor_leaves_a_finished_successor_with_nothing_to_read_as_it_is(world, how):
+    old = await failed(world)
+    new = await succeed(world, old)
+    effect = await declared(world, new, message("BRIEF!", "brief"), wake=True, takes_over=old)
+    await world.host.perform(new, effect)
+    await world.seen.ended(new)
+    await getattr(world, how)(old)
+    again = replace(effect, id=new_id(), messages=(), cursor=await world.seen.cursor(new))
+    outcome = await world.host.perform(new, again)
+    assert (outcome.woke, outcome.took_over, world.seen.of(new, PersonStopped)) == (False, True, [])
+
+
 async def test_a_second_stop_of_the_predecessor_counts_too(world):
     old = await failed(world)
     new = await succeed(world, old)

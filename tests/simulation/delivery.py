@@ -106,8 +106,9 @@ class Delivery:
                 refused[message["id"]] = str(refusal)
 
         if wake:
-            self._require_unmoved(agent, cursor, old, sourceCursor)
-            theirs = any(is_from_person(message) for each in (agent, *earlier) for message in inbox.unread(each))
+            waits = [message for each in (agent, *earlier) for message in inbox.unread(each)]
+            self._require_unmoved(agent, cursor, old if messages or waits else None, sourceCursor)
+            theirs = any(map(is_from_person, waits))
             for each in filter(None, (agent, old) if messages or theirs else ()):
                 self.require_unarchived(agent, each)
         if old:

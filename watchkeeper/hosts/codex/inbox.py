@@ -4,6 +4,7 @@ import json
 import shlex
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import anyio
 
@@ -94,8 +95,13 @@ async def _check_wake(watching: Watching, thread: Thread, effect: SetInbox, *, h
     if effect.takes_over and await watching.about(effect.takes_over):
         async with watching.at(effect.takes_over) as source:
             stopped, archived = source.state.stopped, source.archived
-        if archived or stopped > Place.at(effect.source_cursor):
+            waits = effect.messages or state.mail.waiting or source.state.mail.waiting or await _queued(source)
+        if waits and (archived or stopped > Place.at(effect.source_cursor)):
             await stop_once(thread, f"{source.id}/{stopped}")
+
+
+async def _queued(source: Thread) -> list[Any]:
+    return [] if source.archived else await source.server.daemon.listed("thread/queue/list", threadId=source.id)
 
 
 async def _collect(source: Thread, thread: Thread, *, retire: bool) -> None:
@@ -107,7 +113,7 @@ async def _collect(source: Thread, thread: Thread, *, retire: bool) -> None:
         await _retire(source, thread.id)
     if not source.state.successor:
         return
-    queued = [] if source.archived else await daemon.listed("thread/queue/list", threadId=source.id)
+    queued = await _queued(source)
     left = [each for each in source.state.mail.waiting if each.ours is None]
     letters = [Letter(moved_id(each), each.parts) for each in (*left, *(Letter(q["id"], q["input"]) for q in queued))]
     if new := tuple(each for each in letters if each.id not in thread.state.mail.known):

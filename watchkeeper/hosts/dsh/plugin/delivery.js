@@ -77,7 +77,6 @@ function armGoal(dsh, agent) {
 export const setInbox = (dsh, home, retired, stops) => async (args) => {
   const { session, messages, wake, cursor, sources, takesOver, sourceCursor } = args
   const agent = await load(dsh, session)
-  if (wake) requireProject(agent.session.header)
   const earlier = await Promise.all(sources.map((id) => load(dsh, id)))
   const old = earlier.find(({ id }) => id === takesOver)
   const [composed, refused, { read }] = [[], {}, trace(agent.session)]
@@ -91,9 +90,12 @@ export const setInbox = (dsh, home, retired, stops) => async (args) => {
 
   // Nothing awaits from here to the flush, so the session cannot change between the look and the act.
   if (wake) {
-    stops.requireUnmoved(agent, cursor, old, sourceCursor)
+    const waits = [agent, ...earlier].flatMap(unread)
+    const hasWork = messages.length > 0 || waits.length > 0
+    if (hasWork) requireProject(agent.session.header)
+    stops.requireUnmoved(agent, cursor, hasWork && old, sourceCursor)
     // With none of ours or the person's, no work was cut: an archived session is then merely not woken.
-    if (messages.length || [agent, ...earlier].flatMap(unread).some(isFromPerson))
+    if (messages.length || waits.some(isFromPerson))
       for (const each of old ? [agent, old] : [agent]) stops.requireUnarchived(agent, each)
     if (agent.phase?.kind === 'maintenance') throw failure('not-now', 'The session is being compacted.')
   }

@@ -30,7 +30,7 @@ export function requireUnarchived(session) {
   throw movedOn('The session was archived.')
 }
 
-async function requireUnstopped(session, { cursor, takesOver, sourceCursor }) {
+async function requireUnstopped(session, { messages, cursor, takesOver, sourceCursor }) {
   if (session.journal.last('start', 'stop')?.seq > cursor) throw movedOn('The session has moved on.')
   requireUnarchived(session)
   if (!takesOver) return
@@ -38,6 +38,7 @@ async function requireUnstopped(session, { cursor, takesOver, sourceCursor }) {
   const latest = old.journal.last('stop')?.seq
   const stop = latest > sourceCursor ? latest : (await old.load()).time.archived
   if (!stop || session.journal.all('stop').some(({ inherited }) => inherited === stop)) return
+  if (!messages.length && !waitingIn(await session.messages()).length && !waitingIn(await old.messages()).length) return
   session.record('stop', { inherited: stop })
   throw movedOn('The session before this one was stopped.')
 }
