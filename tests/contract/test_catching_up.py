@@ -61,7 +61,8 @@ async def test_first_contact_tells_only_how_an_old_turn_ended(world, ending):
     await world.leave()
     session = await start(world, world.failure if ending == "failed" else Reply("done"))
     await turns_end(world, session, 1)
-    world.seen.heard_until = now_ms() if ending == "completed" else None  # one that failed unwatched would be news
+    if ending == "completed":  # one that failed unwatched would be news
+        world.seen.heard_until = now_ms() + 2  # the simulated clock can be that far ahead
     await world.join()
     assert world.seen.kinds(session) == ["SessionSeen", "Rejoined"]
     rejoined = world.seen.log[session][1]
