@@ -10,7 +10,6 @@ from typing import NamedTuple
 from machines.vocabulary import OUR_PREFIX
 from watchkeeper.hosts.codex import journal, record
 from watchkeeper.hosts.dsh.logs import logs_in
-from watchkeeper.hosts.opencode.program import data_directory
 
 
 class Message(NamedTuple):
@@ -60,7 +59,7 @@ def _dsh_turns(events):
 def in_opencode(lab):
     """What was read is from opencode's database. That has no turns, so their bounds are from the plugin's journal."""
     parts, messages = defaultdict(list), defaultdict(list)
-    with closing(sqlite3.connect(data_directory(lab.environ) / "opencode.db")) as database:
+    with closing(sqlite3.connect(lab.database)) as database:
         for message, data in database.execute("SELECT message_id, data FROM part ORDER BY id"):
             parts[message].append(json.loads(data))
         for session, name, data in database.execute(

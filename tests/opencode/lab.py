@@ -112,6 +112,10 @@ class OpencodeLab(Surroundings):
     def messages(self, session):
         return self.call("GET", f"/session/{session}/message")
 
+    @property
+    def database(self):
+        return data_directory(self.environ) / "opencode.db"
+
     def journal_file(self, session):
         return data_directory(self.environ) / "watchkeeper" / f"{session}.jsonl"
 

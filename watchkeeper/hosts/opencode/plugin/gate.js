@@ -3,7 +3,7 @@ import { createHash } from 'node:crypto'
 import { modelName } from './api.js'
 import { fixedTokens } from './fixed.js'
 import { say } from './inbox.js'
-import { brokeOff, isAssistant, isPersons, isStep, isUser, ourId, partsOf, shown, unansweredBy, usedBy } from './messages.js'
+import { brokeOff, isAssistant, isPartial, isPersons, isStep, isUser, ourId, partsOf, shown, unansweredBy, usedBy } from './messages.js'
 import { beginTurn, cut, finishStep } from './turns.js'
 
 const LONGEST_TEXT = 100_000
@@ -54,6 +54,7 @@ export class Gate {
     // Events come in order, and the reply's is the last before a step.
     if (!(await session.inOrder(() => heardReply(session, messages)))) await this.instance.eventsSoFar()
     const { turn, question, reply, fresh } = await session.inOrder(async () => {
+      if (messages.some(isPartial)) await session.wholeMessages()
       messages.splice(0, Infinity, ...messages.filter(({ info }) => !session.withdrawn.has(info.id)))
       const reply = await replyTo(session, messages)
       const turn = await beginTurn(session)

@@ -107,7 +107,7 @@ async function moveFrom(source, session) {
   await source.load()
   await closeCutTurn(source)
   const history = await session.messages()
-  for (const message of waitingIn(await source.messages())) {
+  for (const message of waitingIn(await source.wholeMessages())) {
     if (!ourId(message) && !history.some((here) => originOf(here) === originOf(message)))
       await copy(message, session, session.settings(history))
     await source.withdraw(message)
@@ -138,13 +138,12 @@ export async function setInbox(session, effect) {
   const { messages: declared, wake, sources, takesOver } = effect
   await session.load()
   await closeCutTurn(session)
-  if (wake && (declared.length || sources.length || waitingIn(await session.messages()).length))
-    await requireUnstopped(session, effect)
+  let history = await session.wholeMessages()
+  if (wake && (declared.length || sources.length || waitingIn(history).length)) await requireUnstopped(session, effect)
   if (takesOver && !session.journal.last('succeeds')) {
     instance.session(takesOver).record('retired', { successor: session.id })
     session.record('succeeds', { predecessor: takesOver })
   }
-  let history = await session.messages()
   const { claimed, read } = whereabouts(session, history)
   const deleted = session.journal.all('removed').filter(({ seq }) => seq > effect.cursor)
   const gone = [...claimed, ...read, ...deleted.map(({ id }) => id)]

@@ -12,6 +12,11 @@ export const isCompaction = (message) => partsOf(message, 'compaction').length >
 export const markOf = ({ parts }) => parts.findLast((part) => part.metadata?.watchkeeper)?.metadata.watchkeeper
 export const ourId = (message) => (['moved', 'notice'].includes(markOf(message)?.kind) ? undefined : markOf(message)?.id)
 
+/** The end of the id of every message that we store. */
+export const STORED = '_wk'
+/** opencode commits part by part, so a crash can leave one without its mark. It would pass for the person's. */
+export const isPartial = (message) => message.info.id.endsWith(STORED) && message.parts.length > 0 && !markOf(message)
+
 const isForModel = (part) => part.type !== 'compaction' && !part.ignored
 export const hasContent = (message) => isUser(message) && message.parts.some(isForModel)
 export const isPersons = (message) =>

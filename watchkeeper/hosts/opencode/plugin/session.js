@@ -1,7 +1,7 @@
 // One session, as this instance of opencode knows it.
 import { failure, modelName, newId } from './api.js'
 import { Journal } from './journal.js'
-import { isUser } from './messages.js'
+import { isPartial, isUser, STORED } from './messages.js'
 import { promptIn, withoutWords } from './texts.js'
 
 const RECENT = 3
@@ -89,6 +89,13 @@ export class Session {
     return this.api.get(`${this.url}/message`, limit && { limit })
   }
 
+  /** Takes the partial ones out. Call it in the session's order, when none is being stored. */
+  async wholeMessages() {
+    const messages = await this.messages()
+    for (const message of messages.filter(isPartial)) await this.withdraw(message)
+    return messages.filter((message) => !isPartial(message))
+  }
+
   /** The end of the history, far enough back to have a message that passes the test. All of it is slow to read. */
   async recentMessages(test) {
     const recent = await this.messages(RECENT)
@@ -109,7 +116,7 @@ export class Session {
 
   /** Adds a user message with exactly these parts. The mark is stored last, and so says that it is whole. */
   async store(settings, parts, mark) {
-    const messageID = newId('msg')
+    const messageID = newId('msg') + STORED
     const marks = mark ? [{ type: 'text', text: '', synthetic: true, ignored: true, metadata: { watchkeeper: mark } }] : []
     const own = [...parts, ...marks].map((part) => ({ ...part, id: newId('prt'), messageID, sessionID: this.id }))
     return this.#prompt({ ...settings, messageID, noReply: true }, own)
@@ -123,13 +130,13 @@ export class Session {
     await this.api.post(`${this.url}/prompt_async`, { ...this.settings(messages), system, format, messageID, parts: [] })
   }
 
-  /** A running session refuses to delete a message, but the model is not shown one that has no parts. */
+  /** A running session refuses to delete a message, but the model is not shown one that has no parts. The mark goes first. */
   async withdraw({ info, parts }) {
     this.withdrawn.add(info.id)
     const url = `${this.url}/message/${info.id}`
     await this.api.remove(url).catch(async (error) => {
       if (error.code !== '409') throw error
-      for (const part of parts) await this.api.remove(`${url}/part/${part.id}`)
+      for (const part of parts.toReversed()) await this.api.remove(`${url}/part/${part.id}`)
     })
   }
 
