@@ -12,6 +12,7 @@ from tests.contract.scenes import (
     busy,
     declared,
     finished,
+    hand_off,
     handed_off,
     heard,
     held,
@@ -105,6 +106,19 @@ async def test_a_stop_of_the_predecessor_leaves_a_finished_successor_with_nothin
     again = replace(effect, id=new_id(), messages=(), cursor=await world.seen.cursor(new))
     outcome = await world.host.perform(new, again)
     assert (outcome.woke, outcome.took_over, world.seen.of(new, PersonStopped)) == (False, True, [])
+
+
+@pytest.mark.needs("gate")
+async def test_a_stop_of_the_predecessor_holds_back_what_waits_in_an_earlier_session(world):
+    first, old = await handed_off(world)
+    new = await hand_off(world, old)
+    await world.say(first, "LATE!")
+    await world.seen.ended(first, 2)
+    effect = await declared(world, new, wake=True, takes_over=old, sources=(first,))
+    await world.archive(old)
+    with pytest.raises(HostUnavailable):
+        await world.host.perform(new, effect)
+    assert world.seen.of(new, PersonStopped) and "LATE!" not in heard(world, new)
 
 
 async def test_a_second_stop_of_the_predecessor_counts_too(world):

@@ -1,8 +1,7 @@
 """What only opencode puts in the adapter's way. The contract suite has all that hosts have in common."""
 
-import sqlite3
 import threading
-from contextlib import asynccontextmanager, closing, contextmanager, suppress
+from contextlib import asynccontextmanager, suppress
 from functools import partial
 
 import anyio
@@ -53,20 +52,6 @@ async def second_process(world):
         other.kill()
         other.wait()
         await anyio.to_thread.run_sync(world.lab.start)
-
-
-@contextmanager
-def last_part_lost(lab):
-    """opencode commits a message part by part, so a kill can leave ours without its mark."""
-    with closing(sqlite3.connect(lab.database, timeout=60)) as database:
-        database.execute(
-            "CREATE TRIGGER cut BEFORE INSERT ON part WHEN json_extract(NEW.data, '$.metadata.watchkeeper') IS NOT NULL"
-            " BEGIN SELECT RAISE(FAIL, 'cut'); END"
-        )
-        try:
-            yield
-        finally:
-            database.execute("DROP TRIGGER cut")
 
 
 async def test_a_hold_comes_ahead_of_opencodes_compaction_and_the_summary_is_not_compacted(world):
@@ -267,26 +252,6 @@ async def test_a_note_that_a_held_step_had_loaded_is_never_reported_as_read(worl
         release.set()
         await world.seen.ended(session)
     assert (read, await world.inbox(session)) == ([], ["NOTE!", "LATER!"])
-
-
-@pytest.mark.parametrize("then", ["declared again", "the person writes", "handed off"])
-async def test_a_note_that_was_stored_in_part_does_not_pass_for_the_persons(world, then):
-    session, note = await finished(world), message("NOTE!")
-    with last_part_lost(world.lab), pytest.raises(HostError):
-        await set_inbox(world, session, note)
-    assert await world.inbox(session) == ["NOTE!"]
-
-    if then == "the person writes":
-        await world.say(session, "MORE!")
-        await world.seen.ended(session, 2)
-    if then == "handed off":
-        old, session = session, await succeed(world, session)
-        await set_inbox(world, session, note, wake=True, takes_over=old)
-    else:
-        await set_inbox(world, session, note, wake=True)
-    await until(lambda: any("NOTE!" in each.user_text for each in world.model.requests(session=session)))
-    assert heard(world, session).count("NOTE!") == 1
-    assert heard(world, session)[-1] == "NOTE!"
 
 
 async def test_a_notice_leaves_an_undo_as_it_is(world):

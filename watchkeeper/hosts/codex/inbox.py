@@ -39,10 +39,9 @@ async def set_inbox(watching: Watching, thread: Thread, effect: SetInbox, attach
     letters = [_letter(each, attachments) for each in unknown if each.id not in refused]
     if wanted != mail.declared or any(mail.known.get(each.id) != each for each in letters):
         await thread.mark(Mark(type="declared", ids=wanted, letters=tuple(letters)))
-    for name in dict.fromkeys(filter(None, (effect.takes_over, *effect.sources))):
-        if await watching.about(name):
-            async with watching.at(name) as source:
-                await _collect(source, thread, retire=name == effect.takes_over)
+    for name in await _sources(watching, effect):
+        async with watching.at(name) as source:
+            await _collect(source, thread, retire=name == effect.takes_over)
     had_failed, turns = state.ending == "failed", state.turns
     if effect.wake and turns:
         await inheritance.relay_results(watching, thread)
@@ -95,9 +94,23 @@ async def _check_wake(watching: Watching, thread: Thread, effect: SetInbox, *, h
     if effect.takes_over and await watching.about(effect.takes_over):
         async with watching.at(effect.takes_over) as source:
             stopped, archived = source.state.stopped, source.archived
-            waits = effect.messages or state.mail.waiting or source.state.mail.waiting or await _queued(source)
-        if waits and (archived or stopped > Place.at(effect.source_cursor)):
+        is_stopped = archived or stopped > Place.at(effect.source_cursor)
+        if is_stopped and (effect.messages or state.mail.waiting or await _waits_in_sources(watching, effect)):
             await stop_once(thread, f"{source.id}/{stopped}")
+
+
+async def _sources(watching: Watching, effect: SetInbox) -> list[str]:
+    """Those that still exist."""
+    names = dict.fromkeys(filter(None, (effect.takes_over, *effect.sources)))
+    return [name for name in names if await watching.about(name)]
+
+
+async def _waits_in_sources(watching: Watching, effect: SetInbox) -> bool:
+    for name in await _sources(watching, effect):
+        async with watching.at(name) as source:
+            if source.state.mail.waiting or await _queued(source):
+                return True
+    return False
 
 
 async def _queued(source: Thread) -> list[Any]:

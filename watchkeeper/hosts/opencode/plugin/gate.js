@@ -3,7 +3,8 @@ import { createHash } from 'node:crypto'
 import { modelName } from './api.js'
 import { fixedTokens } from './fixed.js'
 import { say } from './inbox.js'
-import { brokeOff, isAssistant, isPartial, isPersons, isStep, isUser, ourId, partsOf, shown, unansweredBy, usedBy } from './messages.js'
+import { dropLeftovers } from './leftovers.js'
+import { brokeOff, isAssistant, isPersons, isStep, isUser, ourId, partsOf, shown, unansweredBy, usedBy } from './messages.js'
 import { beginTurn, cut, finishStep } from './turns.js'
 
 const LONGEST_TEXT = 100_000
@@ -54,8 +55,8 @@ export class Gate {
     // Events come in order, and the reply's is the last before a step.
     if (!(await session.inOrder(() => heardReply(session, messages)))) await this.instance.eventsSoFar()
     const { turn, question, reply, fresh } = await session.inOrder(async () => {
-      if (messages.some(isPartial)) await session.wholeMessages()
-      messages.splice(0, Infinity, ...messages.filter(({ info }) => !session.withdrawn.has(info.id)))
+      await dropLeftovers(session, messages)
+      messages.splice(0, Infinity, ...messages.filter((each) => isUser(each) || !session.withdrawn.has(each.info.id)))
       const reply = await replyTo(session, messages)
       const turn = await beginTurn(session)
       return { turn, reply, ...this.#question(session, turn, messages) }

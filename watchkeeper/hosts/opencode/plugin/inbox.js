@@ -2,14 +2,13 @@
 import { readFile } from 'node:fs/promises'
 import { join } from 'node:path'
 import { failure } from './api.js'
-import { hasContent, isAssistant, isStep, markOf, ourId, unansweredBy, waitingIn } from './messages.js'
+import { dropLeftovers } from './leftovers.js'
+import { contentOf, hasContent, isAssistant, isStep, markOf, originOf, ourId, unansweredBy, waitingIn } from './messages.js'
 import { closeCutTurn, isOfTurn } from './turns.js'
 
 const NOT_TAKEN = 'opencode could not take the message, or an image in it.'
 
 const movedOn = (why) => failure('not-now', why)
-const originOf = (message) => markOf(message)?.id ?? message.info.id
-const contentOf = ({ parts }) => parts.filter((part) => !part.metadata?.watchkeeper)
 
 /** A line that the TUI shows and the model is never given. */
 export async function say(session, id, text) {
@@ -30,7 +29,7 @@ export function requireUnarchived(session) {
   throw movedOn('The session was archived.')
 }
 
-async function requireUnstopped(session, { messages, cursor, takesOver, sourceCursor }) {
+async function requireUnstopped(session, { messages, cursor, sources, takesOver, sourceCursor }) {
   if (session.journal.last('start', 'stop')?.seq > cursor) throw movedOn('The session has moved on.')
   requireUnarchived(session)
   if (!takesOver) return
@@ -38,7 +37,9 @@ async function requireUnstopped(session, { messages, cursor, takesOver, sourceCu
   const latest = old.journal.last('stop')?.seq
   const stop = latest > sourceCursor ? latest : (await old.load()).time.archived
   if (!stop || session.journal.all('stop').some(({ inherited }) => inherited === stop)) return
-  if (!messages.length && !waitingIn(await session.messages()).length && !waitingIn(await old.messages()).length) return
+  const retired = sources.map((id) => session.instance.session(id)).filter(({ successor }) => successor)
+  const histories = await Promise.all([session, old, ...retired].map((each) => each.messages()))
+  if (!messages.length && !histories.flatMap(waitingIn).length) return
   session.record('stop', { inherited: stop })
   throw movedOn('The session before this one was stopped.')
 }
@@ -61,12 +62,10 @@ async function partsFor({ text, attachments = [] }, session, model) {
 function arranged(waiting, declared) {
   const stored = new Map(waiting.map((message) => [ourId(message), message]))
   const rest = declared.map((message) => stored.get(message.id) ?? message)
-  const origins = new Set()
   const order = []
   for (const message of waiting) {
-    if (!ourId(message) && !origins.has(originOf(message))) order.push(message)
+    if (!ourId(message)) order.push(message)
     if (rest.includes(message)) order.push(...rest.splice(0, rest.indexOf(message) + 1))
-    origins.add(originOf(message))
   }
   return [...order, ...rest]
 }
@@ -85,29 +84,41 @@ async function arrange(session, history, declared) {
   const again = inPlace < 0 ? [] : order.slice(inPlace)
   for (const message of waiting) if (!kept.includes(message)) await session.withdraw(message)
   for (const message of again) {
-    let stored
     if (message.info) {
-      stored = await copy(message, session, settings)
+      await copy(message, session, settings)
       await session.withdraw(message)
     } else {
       try {
         const parts = await partsFor(message, session, await session.model(history))
-        stored = await session.store(settings, parts, { id: message.id, kind: message.kind })
+        await session.store(settings, parts, { id: message.id, kind: message.kind })
       } catch (error) {
         if (!['empty', 'blind', 'ENOENT', '400'].includes(error.code)) throw error
         refused[message.id] = error.code === '400' ? NOT_TAKEN : error.message
       }
     }
-    if (stored && ourId(stored)) session.record('placed', { id: ourId(stored), message: stored.info.id })
   }
   return refused
 }
 
-async function moveFrom(source, session) {
-  await source.load()
-  await closeCutTurn(source)
+/** The history, without what a crash has left in it. */
+async function mended(session) {
+  await session.load()
+  await closeCutTurn(session)
   const history = await session.messages()
-  for (const message of waitingIn(await source.wholeMessages())) {
+  await dropLeftovers(session, history)
+  return history
+}
+
+/** A deletion names only opencode's id. */
+function recordPlaces(session, history) {
+  const placed = new Set(session.journal.all('placed').map(({ message }) => message))
+  for (const message of waitingIn(history).filter(ourId))
+    if (!placed.has(message.info.id)) session.record('placed', { id: ourId(message), message: message.info.id })
+}
+
+async function moveFrom(source, session) {
+  const history = await session.messages()
+  for (const message of waitingIn(await mended(source))) {
     if (!ourId(message) && !history.some((here) => originOf(here) === originOf(message)))
       await copy(message, session, session.settings(history))
     await source.withdraw(message)
@@ -136,9 +147,7 @@ function whereabouts(session, history) {
 export async function setInbox(session, effect) {
   const { instance } = session
   const { messages: declared, wake, sources, takesOver } = effect
-  await session.load()
-  await closeCutTurn(session)
-  let history = await session.wholeMessages()
+  let history = await mended(session)
   if (wake && (declared.length || sources.length || waitingIn(history).length)) await requireUnstopped(session, effect)
   if (takesOver && !session.journal.last('succeeds')) {
     instance.session(takesOver).record('retired', { successor: session.id })
@@ -152,6 +161,7 @@ export async function setInbox(session, effect) {
     if (source.successor) await source.inOrder(() => moveFrom(source, session))
 
   history = await session.messages()
+  recordPlaces(session, history)
   if (effect.show) await instance.moveView(takesOver, session.id)
   const woke = wake && !session.turn && waitingIn(history).length > 0
   if (woke) await session.wake(history)

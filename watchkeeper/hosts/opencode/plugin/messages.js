@@ -11,11 +11,12 @@ export const isCompaction = (message) => partsOf(message, 'compaction').length >
 /** `{id, kind}` on a message that we stored. The kind "moved" is a copy of someone else's, with its first id. */
 export const markOf = ({ parts }) => parts.findLast((part) => part.metadata?.watchkeeper)?.metadata.watchkeeper
 export const ourId = (message) => (['moved', 'notice'].includes(markOf(message)?.kind) ? undefined : markOf(message)?.id)
+export const originOf = (message) => markOf(message)?.id ?? message.info.id
+export const contentOf = ({ parts }) => parts.filter((part) => !part.metadata?.watchkeeper)
 
-/** The end of the id of every message that we store. */
-export const STORED = '_wk'
-/** opencode commits part by part, so a crash can leave one without its mark. It would pass for the person's. */
-export const isPartial = (message) => message.info.id.endsWith(STORED) && message.parts.length > 0 && !markOf(message)
+/** Ends the id of a message that gets a mark. opencode commits part by part, and the mark comes last. */
+export const MARKED = '_wk'
+export const isPartial = (message) => message.info.id.endsWith(MARKED) && !markOf(message)
 
 const isForModel = (part) => part.type !== 'compaction' && !part.ignored
 export const hasContent = (message) => isUser(message) && message.parts.some(isForModel)
@@ -31,17 +32,16 @@ export const textOf = (message) =>
 /** Its stream ended early. opencode would ask again at once, and for as long as that goes on. */
 export const brokeOff = (reply) => reply.info.finish === 'unknown' && !partsOf(reply, 'tool').length
 
-/** What came after the newest message that `reply` was given. */
-export function unansweredBy(reply, messages) {
+/** What came after the newest message that `reply` was given, or after the reply if that one has gone. */
+function unseenBy(reply, messages) {
   const parent = messages.findIndex(({ info }) => info.id === reply?.info.parentID)
-  return messages.slice(parent + 1).filter(hasContent)
+  return messages.slice((parent < 0 ? messages.indexOf(reply) : parent) + 1)
 }
 
-export const waitingIn = (messages) =>
-  unansweredBy(
-    messages.findLast((message) => isAssistant(message) && !(message.info.summary && message.info.error)),
-    messages,
-  )
+const isReply = (message) => isAssistant(message) && !(message.info.summary && message.info.error)
+export const unseenIn = (messages) => unseenBy(messages.findLast(isReply), messages)
+export const unansweredBy = (reply, messages) => unseenBy(reply, messages).filter(hasContent)
+export const waitingIn = (messages) => unseenIn(messages).filter(hasContent)
 
 const isSummary = ({ info }) => info.summary === true && info.finish && !info.error
 

@@ -1,7 +1,7 @@
 // One session, as this instance of opencode knows it.
 import { failure, modelName, newId } from './api.js'
 import { Journal } from './journal.js'
-import { isPartial, isUser, STORED } from './messages.js'
+import { isUser, MARKED } from './messages.js'
 import { promptIn, withoutWords } from './texts.js'
 
 const RECENT = 3
@@ -89,13 +89,6 @@ export class Session {
     return this.api.get(`${this.url}/message`, limit && { limit })
   }
 
-  /** Takes the partial ones out. Call it in the session's order, when none is being stored. */
-  async wholeMessages() {
-    const messages = await this.messages()
-    for (const message of messages.filter(isPartial)) await this.withdraw(message)
-    return messages.filter((message) => !isPartial(message))
-  }
-
   /** The end of the history, far enough back to have a message that passes the test. All of it is slow to read. */
   async recentMessages(test) {
     const recent = await this.messages(RECENT)
@@ -116,7 +109,7 @@ export class Session {
 
   /** Adds a user message with exactly these parts. The mark is stored last, and so says that it is whole. */
   async store(settings, parts, mark) {
-    const messageID = newId('msg') + STORED
+    const messageID = newId('msg') + (mark ? MARKED : '')
     const marks = mark ? [{ type: 'text', text: '', synthetic: true, ignored: true, metadata: { watchkeeper: mark } }] : []
     const own = [...parts, ...marks].map((part) => ({ ...part, id: newId('prt'), messageID, sessionID: this.id }))
     return this.#prompt({ ...settings, messageID, noReply: true }, own)
