@@ -20,13 +20,13 @@ def lab():
         yield lab
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def opencode_lab():
     with OpencodeLab() as lab:
         yield lab
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def codex_lab():
     with CodexLab() as lab:
         yield lab
