@@ -15,7 +15,9 @@ def test_the_page_works_and_an_open_tab_follows_dsh_through_a_restart(page, expe
     with Lab() as lab:
         requested = []
         page.on("request", lambda request: requested.append(request.url))
-        page.goto(lab.login_url())
+        with page.expect_response("**/words.json", timeout=120_000) as words:
+            page.goto(lab.login_url())
+        assert words.value.ok  # though no supervisor has ever run
         workspace_shows("made-before")
         # Killing DSH cuts whatever the page was loading, and each part of it complains in words of its own.
         expected_errors += [

@@ -11,8 +11,9 @@ export const assets = (ctx, home) => async (req, res) => {
   const rejection = ctx.connection.requestRejection(req)
   if (rejection) return void res.writeHead(rejection).end()
   const [, name, ending] = NAME.exec(req.url) ?? []
-  const file = name === 'words.json' ? wordsFile(home) : new URL(`dock/${name}`, import.meta.url)
-  const body = name && (await readFile(file).catch(() => undefined))
+  // There are no words until a supervisor has run.
+  const [file, ifMissing] = name === 'words.json' ? [wordsFile(home), '{}'] : [new URL(`dock/${name}`, import.meta.url)]
+  const body = name && (await readFile(file).catch(() => ifMissing))
   if (!body) return void res.writeHead(404).end()
   res.writeHead(200, { 'content-type': TYPES[ending], 'cache-control': 'no-cache' }).end(body)
 }
