@@ -37,6 +37,8 @@ UNPACKED = Path(sys.prefix, "dsh-unpacked")
 COMPILED = Path(sys.prefix, "dsh-compiled")  # it saves a tenth of each start
 # A sandboxed agent may write in /tmp, and bubblewrap hides what is there.
 OUT_OF_REACH = "/var/tmp"
+# uvicorn and Node close an idle connection after 5 s, just when the client would last reuse it.
+SHORT_KEEPALIVE = httpx2.Limits(keepalive_expiry=1)
 
 
 def until(condition, what="", timeout=60):
@@ -63,7 +65,7 @@ class Surroundings:
         self.root = Path(tempfile.mkdtemp(prefix="watchkeeper-lab-", dir=OUT_OF_REACH)).resolve()
         stack.callback(shutil.rmtree, self.root, ignore_errors=True)
         self.model = stack.enter_context(ScriptedModel())
-        self._http = stack.enter_context(httpx2.Client(trust_env=False, timeout=60))
+        self._http = stack.enter_context(httpx2.Client(trust_env=False, timeout=60, limits=SHORT_KEEPALIVE))
         stack.callback(self._end_processes)
         self.home = Home(self.root / "home").create()
         self.work, self.scratch = self.root / "work", self.root / "user"

@@ -14,6 +14,7 @@ from machines.policy.settings import Policy, Recovery
 from machines.turn import Holding
 from machines.vocabulary import Capacity
 from tests.eventstore.stories import Story
+from tests.lab import SHORT_KEEPALIVE
 from watchkeeper.home import Endpoint
 from watchkeeper.passes import Passes
 from watchkeeper.privacy.masking import mask
@@ -124,5 +125,7 @@ def serving(home, environ=None):
     ):
         endpoint = Endpoint.read(home)
         url, headers = f"http://127.0.0.1:{endpoint.port}", {"authorization": f"Bearer {Passes(home).make()}"}
-        with httpx2.Client(base_url=url, headers=headers, trust_env=False, verify=False, timeout=60) as client:
+        with httpx2.Client(
+            base_url=url, headers=headers, trust_env=False, verify=False, timeout=60, limits=SHORT_KEEPALIVE
+        ) as client:
             yield service, client
